@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.25)
+project(supple VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SUPPLE_BUILD_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+# The compiler's own speed hardly depends on the level, and its build time does.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+add_compile_options(-Wall -Wextra -fno-semantic-interposition -ffp-contract=off
+                    "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
+
+include(cmake/dependencies.cmake)
+
+# One shared library holds the compiler and the runtime, so the command and the Python module share one LLVM.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|python)/[^/]*$")
+add_library(supple SHARED ${library_sources})
+target_include_directories(supple PUBLIC src)
+target_compile_definitions(supple PUBLIC SUPPLE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(supple PRIVATE supple_llvm Threads::Threads ${CMAKE_DL_LIBS})
+# Hiding the archives' symbols lets a process hold another LLVM beside ours.
+target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,defs)
+
+# These loops touch every weight at compile time, or sit on the path of every call.
+file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
+
+if(SUPPLE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "abi/artifact.h"
+#include "graph/graph.h"
+#include "host/memory_plan.h"
+
+namespace supple {
+
+struct CompileOptions {
+  /// "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
+  std::string target = "host";
+  /// A stage from `stage_names()`, whose text the compilation then holds.
+  std::string dump_stage;
+};
+
+struct Compilation {
+  Artifact artifact;
+  /// The fusion groups, and where their results live.
+  Program program;
+  MemoryPlan memory;
+  std::string dump;
+};
+
+/// The stages of the pipeline, in order.
+std::vector<std::string> stage_names();
+
+/// Compiles a graph for every shape at once. Throws InputError on an unknown target or stage.
+Compilation compile(const Graph& graph, const CompileOptions& options = {});
+
+/// Counters for this process.
+struct Statistics {
+  int64_t compilations = 0;
+  /// The nodes of users' models that have been compiled.
+  int64_t compiled_ops = 0;
+};
+Statistics statistics();
+
+}  // namespace supple

@@ -1,0 +1,153 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace supple {
+namespace {
+
+TensorType infer(const Primitive& primitive, const std::vector<Value>& operands, Facts& facts) {
+  std::vector<TensorType> types;
+  for (const Value& operand : operands)
+    types.push_back({operand.dtype(), facts.simplify(operand->type.shape)});
+  TensorType type = primitive.infer(types, facts);
+  type.shape = facts.simplify(type.shape);
+  return type;
+}
+
+}  // namespace
+
+Graph& Value::graph() const { return *node_->graph; }
+DType Value::dtype() const { return node_->type.dtype; }
+int Value::rank() const { return node_->type.rank(); }
+Shape Value::shape() const { return graph().facts().simplify(node_->type.shape); }
+
+Dim Value::size(int64_t axis) const {
+  const int64_t position = axis < 0 && axis >= -rank() ? axis + rank() : axis;
+  expect_axis(position, rank());
+  return graph().facts().simplify(node_->type.shape[position]);
+}
+
+Value Graph::add(const Primitive& primitive, std::vector<Value> operands) {
+  std::unique_ptr<Primitive> own = primitive.clone();
+  const bool is_input = own->name() == primitives::Input::kName;
+  if (!is_input) simplify_attributes(*own, facts_);
+
+  size_t hash = hash_primitive(*own);
+  for (const Value& operand : operands) {
+    SUPPLE_CHECK(operand && operand->graph == this, "an operand is missing, or belongs to another graph");
+    hash = hash_combine(hash, operand->id);
+  }
+  for (auto [known, end] = by_hash_.equal_range(hash); known != end; ++known) {
+    if (known->second->operands == operands && same_primitive(*known->second->primitive, *own))
+      return known->second;
+  }
+
+  TensorType type = infer(*own, operands, facts_);
+  for (const Dim& size : type.shape) {
+    expect(!size.is_constant() || size.constant_term() >= 0, Message("the shape ")
+                                                                 << type.shape << " has a negative size");
+  }
+  const int id = static_cast<int>(nodes_.size());
+  const Value value(
+      &nodes_.emplace_back(Node{id, std::move(own), std::move(operands), std::move(type), source_, this}));
+  by_hash_.emplace(hash, value);
+  if (is_input) inputs_.push_back(value);
+  return value;
+}
+
+void Graph::add_output(Output output) {
+  if (const std::optional<int> position = output.takes_over) {
+    expect(*position >= 0 && *position < std::ssize(inputs_),
+           "an output takes over an input that does not exist");
+    expect(std::ranges::count(outputs_, position, &Output::takes_over) == 0,
+           "two outputs take over one input");
+    const Value input = inputs_[*position];
+    expect(input.dtype() == output.value.dtype(), "an output takes over an input of another type");
+    require_same_shape(input.shape(), output.value.shape(), facts_);
+  }
+  outputs_.push_back(std::move(output));
+}
+
+void Graph::set_source(const std::string& source) {
+  source_ = source;
+  facts_.set_context(source.empty() ? "" : source + ": ");
+}
+
+std::vector<bool> live_nodes(const Graph& graph) {
+  std::vector<bool> live(graph.nodes().size());
+  for (const Output& output : graph.outputs()) live[output.value->id] = true;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const Value value(&*node);
+    if (value.as<primitives::Input>() != nullptr || value.as<primitives::ReadSize>() != nullptr)
+      live[node->id] = true;
+    if (!live[node->id]) continue;
+    for (const Value& operand : node->operands) live[operand->id] = true;
+  }
+  return live;
+}
+
+std::vector<std::vector<Value>> users_of(const Graph& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  std::vector<std::vector<Value>> users(live.size());
+  for (const Node& node : graph.nodes()) {
+    if (!live[node.id]) continue;
+    for (const Value& operand : node.operands) users[operand->id].emplace_back(&node);
+  }
+  return users;
+}
+
+std::unique_ptr<Graph> rewrite(const Graph& graph, const RewriteRule& rule) {
+  auto into = std::make_unique<Graph>(graph.facts());
+  const std::vector<bool> live = live_nodes(graph);
+  std::vector<Value> replacements(live.size());
+  for (const Node& node : graph.nodes()) {
+    if (!live[node.id]) continue;
+    std::vector<Value> operands;
+    for (const Value& operand : node.operands) operands.push_back(replacements[operand->id]);
+    into->set_source(node.source);
+    const Value replacement = rule ? rule(*into, Value(&node), operands) : Value();
+    replacements[node.id] = replacement ? replacement : into->add(*node.primitive, operands);
+  }
+  into->set_source("");
+  for (const Output& output : graph.outputs()) {
+    into->add_output({output.name, replacements[output.value->id], output.takes_over});
+  }
+  return into;
+}
+
+void verify(const Graph& graph) {
+  Facts facts = graph.facts();
+  DimSet defined;
+  for (const Value& input : graph.inputs()) {
+    for (const Dim& size : input.as<primitives::Input>()->shape) collect_symbols(size, defined);
+  }
+  for (const Node& node : graph.nodes()) {
+    const std::string where =
+        "%" + std::to_string(node.id) + " (" + std::string(node.primitive->name()) + ") ";
+    for (const Value& operand : node.operands) {
+      SUPPLE_CHECK(operand->graph == &graph && operand->id < node.id,
+                   where + "uses a value that is not before it");
+    }
+    if (const auto* readback = Value(&node).as<primitives::ReadSize>()) {
+      SUPPLE_CHECK(defined.insert(readback->size).second, where + "defines a symbol again");
+    }
+    DimSet used;
+    for (const Dim& size : node.type.shape) collect_symbols(size, used);
+    SUPPLE_CHECK(std::ranges::includes(defined, used, DimOrder()), where + "has a size that nothing defines");
+    try {
+      const TensorType type = infer(*node.primitive, node.operands, facts);
+      const auto equal = [&](const Dim& a, const Dim& b) { return facts.equal(a, b); };
+      SUPPLE_CHECK(type.dtype == node.type.dtype && std::ranges::equal(type.shape, node.type.shape, equal),
+                   where + "has the type " + node.type.str() + ", not " + type.str());
+    } catch (const ModelError& error) {
+      SUPPLE_BUG(where + error.what());
+    }
+  }
+  for (const Output& output : graph.outputs()) {
+    SUPPLE_CHECK(output.value && output.value->graph == &graph, "an output belongs to another graph");
+  }
+}
+
+}  // namespace supple

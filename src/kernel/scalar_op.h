@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/dtype.h"
+
+namespace supple {
+
+/// An operation on single values. Each is one row of the table in scalar_op.cpp, in this order.
+enum class ScalarOp : std::uint8_t {
+  Add,
+  Sub,
+  Mul,
+  Div,  ///< Truncates integers.
+  Rem,  ///< Has the dividend's sign, as in C.
+  Min,  ///< Min and Max keep NaN.
+  Max,
+  Neg,
+  Abs,
+  Pow,
+  Floor,
+  Ceil,
+  Round,  ///< Ties go to even.
+  Sqrt,
+  Exp,
+  Log,
+  Tanh,
+  Erf,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Asinh,
+  Acosh,
+  Atanh,
+  Log1p,
+  Expm1,
+  MulAdd,  ///< `a * b + c`, with one rounding where the machine can.
+  Equal,
+  Less,
+  LessEqual,
+  And,  ///< And, Or, Xor and Not are bitwise on integers.
+  Or,
+  Xor,
+  Not,
+  ShiftLeft,  ///< Shifts by the width or more move every bit out.
+  ShiftRight,
+  Select,
+  Cast,
+  Bitcast,
+};
+
+struct ScalarOpInfo {
+  enum class Domain : std::uint8_t { Any, Numbers, Floats, Bits };
+  enum class Result : std::uint8_t { Same, Bool, Stated };
+
+  std::string_view name;
+  int arity;
+  Domain domain;
+  Result result;
+  /// Rough vector instructions for one evaluation, for decisions about recomputing.
+  int cost;
+  double (*on_reals)(double, double, double);
+  std::int64_t (*on_integers)(std::int64_t, std::int64_t, DType);
+};
+
+const ScalarOpInfo& info(ScalarOp op);
+std::optional<ScalarOp> find_scalar_op(std::string_view name);
+
+/// The result's dtype. `stated` is the target of a cast. Throws ModelError if the operands do not suit the
+/// op.
+DType result_dtype(ScalarOp op, std::span<const DType> operands, DType stated);
+
+/// Computes `op` on values of dtype `operand` (for Select, that of its two sides). Integers wrap; a float
+/// result is left unrounded, except by a cast. Integer division by zero gives 0.
+Scalar evaluate(ScalarOp op, std::span<const Scalar> values, DType operand, DType result);
+
+/// The value that a reduction by `op` starts from.
+Scalar identity_of(ScalarOp op, DType dtype);
+
+}  // namespace supple

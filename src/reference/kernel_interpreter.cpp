@@ -1,0 +1,243 @@
+// Evaluates a statement on a block of points at a time, which spreads the cost of walking its expression.
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "reference/reference.h"
+
+namespace supple::reference {
+namespace {
+
+constexpr int64_t kBlock = 1024;
+
+/// One value for each point of a block.
+using Column = std::vector<Scalar>;
+using Tensors = std::map<std::string, Tensor>;
+
+/// The points of a box, in row-major order.
+class Odometer {
+ public:
+  Odometer(std::vector<Symbol> indices, const Bindings& sizes) : indices_(std::move(indices)) {
+    for (const Symbol& index : indices_) {
+      extents_.push_back(std::max<int64_t>(substitute(index.extent(), sizes).constant_term(), 0));
+      count_ *= extents_.back();
+    }
+  }
+
+  int64_t count() const { return count_; }
+
+  /// Sets each index's column to its values at the given positions.
+  void fill(const Integers& positions, DimMap<Column>& columns) const {
+    int64_t stride = count_;
+    for (size_t axis = 0; axis < indices_.size(); ++axis) {
+      stride /= extents_[axis];
+      Column& column = columns[indices_[axis]];
+      column.resize(positions.size());
+      // The run of positions that share a value, so that few points pay for a division.
+      int64_t run_start = 0;
+      int64_t value = 0;
+      for (size_t i = 0; i < positions.size(); ++i) {
+        if (positions[i] == run_start + stride) {
+          run_start += stride;
+          value = value + 1 == extents_[axis] ? 0 : value + 1;
+        } else if (positions[i] < run_start || positions[i] > run_start + stride) {
+          run_start = positions[i] / stride * stride;
+          value = positions[i] / stride % extents_[axis];
+        }
+        column[i].integer = value;
+      }
+    }
+  }
+
+ private:
+  std::vector<Symbol> indices_;
+  Integers extents_;
+  int64_t count_ = 1;
+};
+
+/// Evaluates expressions at some points.
+class Block {
+ public:
+  Block(const Kernel& kernel, const Tensors& tensors, Mode mode, size_t count)
+      : kernel_(kernel), tensors_(tensors), mode_(mode), count_(count) {}
+
+  DimMap<Column> indices;
+
+  const Column& value_of(const Expr& expr) {
+    if (const auto found = known_.find(expr.get()); found != known_.end()) return found->second;
+    return known_.emplace(expr.get(), compute(expr)).first->second;
+  }
+
+  /// The address of `tensor[subscripts]` at each point.
+  std::vector<std::byte*> addresses(const std::string& name, const std::vector<Expr>& subscripts) {
+    const Tensor& tensor = tensors_.at(name);
+    std::vector<std::byte*> result(count_, tensor.data());
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      const Column& subscript = value_of(subscripts[axis]);
+      const int64_t stride = tensor.strides()[axis] * size_of(tensor.dtype());
+      const int64_t size = tensor.shape()[axis];
+      for (size_t i = 0; i < count_; ++i) {
+        SUPPLE_CHECK(subscript[i].integer >= 0 && subscript[i].integer < size, "an access outside " + name);
+        result[i] += subscript[i].integer * stride;
+      }
+    }
+    return result;
+  }
+
+ private:
+  Column compute(const Expr& expr) {
+    switch (expr->kind) {
+      case ExprKind::Constant: return Column(count_, expr->value);
+      case ExprKind::Index: return dim_column(expr->dim);
+      case ExprKind::Apply: return apply_column(expr);
+      case ExprKind::Guard: return guard_column(expr);
+      case ExprKind::Check: return check_column(expr);
+      case ExprKind::Read: break;
+      default: SUPPLE_BUG("a kernel holds an expression of the loop IR");
+    }
+    Column column;
+    column.reserve(count_);
+    const DType stored = tensors_.at(expr->name).dtype();
+    for (const std::byte* address : addresses(expr->name, expr->operands))
+      column.push_back(load_scalar(address, stored));
+    return column;
+  }
+
+  Column dim_column(const Dim& dim) {
+    if (const auto found = indices.find(dim); found != indices.end()) return found->second;
+    Column sum(count_, Scalar::of_integer(dim.constant_term()));
+    for (const Term& term : dim.terms()) {
+      Integers value(count_, term.coefficient);
+      for (const AtomPointer& factor : term.factors) {
+        const Column column = atom_column(factor);
+        for (size_t i = 0; i < count_; ++i) value[i] *= column[i].integer;
+      }
+      for (size_t i = 0; i < count_; ++i) sum[i].integer += value[i];
+    }
+    return sum;
+  }
+
+  Column atom_column(const AtomPointer& atom) {
+    if (atom->kind == Atom::Kind::Symbol) return indices.at(Dim(atom));
+    Column result = dim_column(atom->arguments[0]);
+    for (const Dim& argument : std::span(atom->arguments).subspan(1)) {
+      const Column next = dim_column(argument);
+      for (size_t i = 0; i < count_; ++i) {
+        const std::array<Dim, 2> pair = {result[i].integer, next[i].integer};
+        result[i].integer = apply_atom(atom->kind, pair).constant_term();
+      }
+    }
+    return result;
+  }
+
+  Column apply_column(const Expr& expr) {
+    const DType operand = expr->operands.back()->dtype;
+    const bool widened = mode_ == Mode::Wide && is_float(expr->dtype) && expr->op != ScalarOp::Bitcast;
+    const DType result = widened ? DType::F64 : expr->dtype;
+    std::vector<const Column*> columns;
+    for (const Expr& part : expr->operands) columns.push_back(&value_of(part));
+    Column column(count_);
+    std::array<Scalar, 3> values{};
+    for (size_t i = 0; i < count_; ++i) {
+      for (size_t k = 0; k < columns.size(); ++k) values[k] = (*columns[k])[i];
+      column[i] =
+          narrow(evaluate(expr->op, std::span(values).first(columns.size()), operand, result), result);
+    }
+    return column;
+  }
+
+  Column guard_column(const Expr& expr) {
+    const Column& condition = value_of(expr->operands[0]);
+    Column column(count_);
+    for (const int64_t side : {1, 0}) {
+      std::vector<size_t> points;
+      for (size_t i = 0; i < count_; ++i) {
+        if (condition[i].integer == side) points.push_back(i);
+      }
+      Block chosen(kernel_, tensors_, mode_, points.size());
+      for (const auto& [index, values] : indices) {
+        Column& kept = chosen.indices[index];
+        for (const size_t point : points) kept.push_back(values[point]);
+      }
+      const Column& values = chosen.value_of(expr->operands[2 - side]);
+      for (size_t i = 0; i < points.size(); ++i) column[points[i]] = values[i];
+    }
+    return column;
+  }
+
+  Column check_column(const Expr& expr) {
+    const Column& condition = value_of(expr->operands[0]);
+    for (size_t i = 0; i < count_; ++i) {
+      if (condition[i].integer != 0) continue;
+      const FailureText& text = kernel_.failures.at(expr->number);
+      std::string message = text[0];
+      for (size_t k = 1; k < text.size(); ++k)
+        message += std::to_string(value_of(expr->operands[k + 1])[i].integer) + text[k];
+      throw InputError(message);
+    }
+    return value_of(expr->operands[1]);
+  }
+
+  const Kernel& kernel_;
+  const Tensors& tensors_;
+  Mode mode_;
+  size_t count_;
+  std::unordered_map<const ExprNode*, Column> known_;
+};
+
+void execute(const Kernel& kernel, const Statement& general, const Tensors& tensors, const Bindings& sizes,
+             Mode mode) {
+  const Statement statement = substitute(general, sizes);
+  const Odometer steps(statement.ordered, sizes);
+  const Odometer points(statement.indices, sizes);
+  const Odometer terms(statement.reduced, sizes);
+  const DType dtype = statement.value->dtype;
+  const DType stored = tensors.at(statement.target).dtype();
+
+  for (int64_t step = 0; step < steps.count(); ++step) {
+    for (int64_t first = 0; first < points.count(); first += kBlock) {
+      const auto count = static_cast<size_t>(std::min(kBlock, points.count() - first));
+      Integers positions(count);
+      std::ranges::generate(positions, [next = first]() mutable { return next++; });
+      Block outer(kernel, tensors, mode, count);
+      steps.fill(Integers(count, step), outer.indices);
+      points.fill(positions, outer.indices);
+
+      Column results = statement.reduction ? Column(count, identity_of(*statement.reduction, dtype))
+                                           : outer.value_of(statement.value);
+      for (int64_t term = 0; statement.reduction && term < terms.count(); ++term) {
+        Block inner(kernel, tensors, mode, count);
+        inner.indices = outer.indices;
+        terms.fill(Integers(count, term), inner.indices);
+        const Column& values = inner.value_of(statement.value);
+        for (size_t i = 0; i < count; ++i) {
+          results[i] = evaluate(*statement.reduction, std::array{results[i], values[i]}, dtype, dtype);
+        }
+      }
+      const std::vector<std::byte*> targets = outer.addresses(statement.target, statement.subscripts);
+      for (size_t i = 0; i < count; ++i) store_scalar(targets[i], stored, results[i]);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> run(const Kernel& kernel, const std::vector<Tensor>& inputs, const Bindings& sizes,
+                        Mode mode) {
+  SUPPLE_CHECK(inputs.size() == kernel.inputs.size(), "a kernel needs one tensor for each input");
+  Tensors tensors;
+  for (size_t i = 0; i < inputs.size(); ++i) tensors[kernel.inputs[i].name] = inputs[i];
+  for (const auto* list : {&kernel.outputs, &kernel.temporaries}) {
+    for (const auto& [name, type] : *list) {
+      Integers shape;
+      for (const Dim& size : type.shape) shape.push_back(substitute(size, sizes).constant_term());
+      tensors[name] = Tensor(mode == Mode::Wide && is_float(type.dtype) ? DType::F64 : type.dtype, shape);
+    }
+  }
+  for (const Statement& statement : kernel.statements) execute(kernel, statement, tensors, sizes, mode);
+  std::vector<Tensor> outputs;
+  for (const KernelTensor& output : kernel.outputs) outputs.push_back(tensors[output.name]);
+  return outputs;
+}
+
+}  // namespace supple::reference
