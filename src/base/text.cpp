@@ -1,11 +1,14 @@
 #include "base/text.h"
 
-// The one translation unit that holds fmt's definitions: the wheel then needs no shared fmt.
 #include <fmt/format-inl.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+
+// This is the one translation unit that holds fmt's definitions, so the wheel needs no shared fmt.
+template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
+template auto fmt::detail::decimal_point_impl<char>(locale_ref) -> char;
 
 namespace supple {
 namespace {
