@@ -1,0 +1,188 @@
+#include "ops/windows.h"
+
+#include "ops/indexing.h"
+#include "ops/math.h"
+#include "ops/movement.h"
+#include "ops/reductions.h"
+
+namespace supple::ops {
+namespace {
+
+/// Windows whose padding is stated, and how many there are along each spatial axis.
+struct Placement : Windows {
+  Shape counts;
+
+  /// The distance from a window's first tap to just past its last.
+  Dim span(size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
+};
+
+void check_windows(Value x, const Windows& windows) {
+  expect_rank(x, "the input", 3);
+  const size_t rank = x.rank() - 2;
+  expect(windows.window.size() == rank && windows.strides.size() == rank &&
+             windows.dilations.size() == rank && windows.before.size() == rank &&
+             windows.after.size() == rank,
+         Message("the window, strides, dilations and padding do not suit an input of shape ") << x.shape());
+  Facts& facts = x.graph().facts();
+  for (size_t axis = 0; axis < rank; ++axis) {
+    expect(windows.strides[axis] > 0 && windows.dilations[axis] > 0,
+           "strides and dilations must be positive");
+    facts.require_at_most(1, windows.window[axis], Message("the window ") << windows.window << " is empty");
+  }
+}
+
+Placement place(Value x, const Windows& windows) {
+  check_windows(x, windows);
+  Facts& facts = x.graph().facts();
+  Placement placed{windows, {}};
+  for (int axis = 0; axis < x.rank() - 2; ++axis) {
+    const Dim size = x.size(axis + 2);
+    const int64_t stride = placed.strides[axis];
+    Dim& before = placed.before[axis];
+    Dim& after = placed.after[axis];
+    if (placed.padding != Windows::Padding::Stated) {
+      const Dim& count = placed.counts.emplace_back(ceil_div(size, stride));
+      const Dim total = facts.simplify(max((count - 1) * stride + placed.span(axis) - size, 0));
+      before = placed.padding == Windows::Padding::SameUpper ? floor_div(total, 2) : ceil_div(total, 2);
+      after = total - before;
+      continue;
+    }
+    const Dim room = size + before + after - placed.span(axis);
+    const Dim count = placed.round_up ? min(ceil_div(room, stride) + 1, ceil_div(size + before, stride))
+                                      : floor_div(room, stride) + 1;
+    const Message message = Message("a window of ") << placed.span(axis) << " does not fit in axis "
+                                                    << axis + 2 << " of " << x.shape() << " and its padding";
+    // Only an empty input may give an empty result.
+    facts.require_at_most(0, count, message);
+    facts.require_at_most(min(size, 1), count, message);
+    placed.counts.push_back(count);
+  }
+  return placed;
+}
+
+/// `items` for the spatial axes, after those for the batch and the channels.
+template <typename T>
+std::vector<T> after_two(const T& first, const T& second, std::vector<T> items) {
+  items.insert(items.begin(), {first, second});
+  return items;
+}
+
+Value reduce_windows(ScalarOp op, Value x, const Placement& placed) {
+  return x.graph().add(primitives::WindowReduce(
+                           op, after_two<Dim>(1, 1, placed.window), after_two<int64_t>(1, 1, placed.strides),
+                           after_two<int64_t>(1, 1, placed.dilations), after_two<Dim>(0, 0, placed.before),
+                           after_two(x.size(0), x.size(1), placed.counts)),
+                       {x});
+}
+
+/// For each window along one axis, how many of its taps lie in `[low, high)`.
+Value taps_within(Graph& graph, const Placement& placed, size_t axis, const Dim& low, const Dim& high) {
+  const Value index = iota(graph, placed.counts[axis]);
+  const Value start = index * size_like(index, placed.strides[axis]) - size_like(index, placed.before[axis]);
+  const auto taps_below = [&](const Dim& limit) {
+    const int64_t dilation = placed.dilations[axis];
+    const Value reach = maximum(size_like(index, limit + dilation - 1) - start, 0);
+    return minimum(dilation == 1 ? reach : reach / size_like(index, dilation),
+                   size_like(index, placed.window[axis]));
+  };
+  const Value skipped = taps_below(low);
+  return taps_below(high) - skipped;
+}
+
+}  // namespace
+
+Value conv(Value x, Value weight, Value bias, int64_t groups, const Windows& windows) {
+  const Placement placed = place(x, windows);
+  const int rank = x.rank();
+  expect_rank(weight, "the weight", rank, rank);
+  expect(weight.dtype() == x.dtype(), "the input and the weight must have the same type");
+  expect(groups > 0, "the number of groups must be positive");
+  Facts& facts = x.graph().facts();
+  const Dim filters = weight.size(0);
+  Shape grouped = weight.shape();
+  require_same_shape({grouped.begin() + 2, grouped.end()}, windows.window, facts);
+  grouped[0] = floor_div(filters, groups);
+  facts.require_equal(grouped[0] * groups, filters,
+                      Message() << filters << " filters do not form " << groups << " groups");
+  grouped.insert(grouped.begin(), groups);
+
+  // The primitive takes its channels last, and its weight as [groups, window..., channels, filters].
+  Integers order = axis_range(3, rank + 1);
+  order.insert(order.begin(), 0);
+  order.insert(order.end(), {2, 1});
+  const Value by_group =
+      x.graph().add(primitives::Conv(placed.strides, placed.dilations, placed.before, placed.counts),
+                    {move_axis(widen(x), 1, -1), transpose(reshape(widen(weight), grouped), order)});
+  Shape merged = by_group.shape();
+  merged.pop_back();
+  merged.back() = filters;
+  const Value result = move_axis(reshape(by_group, merged), -1, 1);
+  if (!bias) return cast(result, x.dtype());
+  require_same_shape(bias.shape(), {filters}, facts);
+  return cast(result + along_axis(widen(bias), 1, rank), x.dtype());
+}
+
+Value max_pool(Value x, const Windows& windows) {
+  return cast(reduce_windows(ScalarOp::Max, widen(x), place(x, windows)), x.dtype());
+}
+
+Value max_pool_positions(Value x, const Windows& windows) {
+  const Placement placed = place(x, windows);
+  const Value greatest = max_pool(x, windows);
+  Graph& graph = x.graph();
+  // Every tap of every window: [batch, channels, counts..., window...].
+  Shape taps = greatest.shape();
+  taps.insert(taps.end(), placed.window.begin(), placed.window.end());
+  const Integers tap_axes = axis_range(x.rank(), std::ssize(taps));
+
+  const Value batch = positions(graph, taps, 0);
+  const auto size = [&](const Dim& dim) { return size_like(batch, dim); };
+  Value flat = batch * size(x.size(1));
+  flat = flat + positions(graph, taps, 1);
+  Value inside = scalar(graph, 1, DType::Bool);
+  for (int axis = 0; axis < x.rank() - 2; ++axis) {
+    const Value start =
+        positions(graph, taps, axis + 2) * size(placed.strides[axis]) - size(placed.before[axis]);
+    const Value at = start + positions(graph, taps, tap_axes[axis]) * size(placed.dilations[axis]);
+    inside = logical_and(inside, logical_and(greater(at, -1), less(at, size(x.size(axis + 2)))));
+    flat = flat * size(x.size(axis + 2)) + at;
+  }
+  const Dim count = product(x.shape());
+  const Value tap = gather(reshape(x, {count}), where(inside, flat, 0), 0);
+  const Value wins = logical_and(inside, logical_or(equal(tap, unsqueeze(greatest, tap_axes)), is_nan(tap)));
+  return squeeze(reduce_min(where(wins, flat, size(count)), tap_axes), tap_axes);
+}
+
+Value average_pool(Value x, const Windows& windows, bool count_padding) {
+  const Placement placed = place(x, windows);
+  const Value sum = reduce_windows(ScalarOp::Add, widen(x), placed);
+  const Facts& facts = x.graph().facts();
+  // The number of taps that count is a product over the axes, and varies only where windows overhang.
+  Dim uniform = 1;
+  std::vector<Value> varying;
+  for (int axis = 0; axis < x.rank() - 2; ++axis) {
+    const Dim low = count_padding ? -placed.before[axis] : 0;
+    const Dim high = x.size(axis + 2) + (count_padding ? placed.after[axis] : 0);
+    const Dim end =
+        (placed.counts[axis] - 1) * placed.strides[axis] + placed.span(axis) - placed.before[axis];
+    if (facts.at_most(low, -placed.before[axis]) && facts.at_most(end, high)) {
+      uniform = uniform * placed.window[axis];
+    } else {
+      const Value taps = cast(taps_within(x.graph(), placed, axis, low, high), sum.dtype());
+      varying.push_back(along_axis(taps, axis + 2, x.rank()));
+    }
+  }
+  Value divisor = size_like(sum, uniform);
+  for (const Value& taps : varying) divisor = divisor * taps;
+  return cast(sum / divisor, x.dtype());
+}
+
+Value norm_pool(Value x, const Windows& windows, double p) {
+  expect(p > 0, "the order of a norm must be positive");
+  const Value magnitude = abs(widen(x));
+  const Value sum =
+      reduce_windows(ScalarOp::Add, power(magnitude, scalar_like(magnitude, p)), place(x, windows));
+  return cast(power(sum, scalar_like(sum, 1 / p)), x.dtype());
+}
+
+}  // namespace supple::ops

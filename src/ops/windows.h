@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ops/basic.h"
+
+// Convolution and pooling of [batch, channels, space...] tensors. 16-bit floats are summed in float32.
+namespace supple::ops {
+
+/// How windows slide over the spatial axes. Each list has an item for each such axis.
+struct Windows {
+  enum class Padding : std::uint8_t {
+    Stated,     ///< As `before` and `after` say.
+    SameUpper,  ///< Enough for `ceil(size / stride)` windows, with any odd element at the end.
+    SameLower,  ///< The same, with it at the start.
+  };
+
+  Shape window;
+  Integers strides;
+  Integers dilations;
+  Shape before;
+  Shape after;
+  Padding padding = Padding::Stated;
+  /// Keeps a last window that hangs over the padded end, unless it starts beyond the input.
+  bool round_up = false;
+};
+
+/// `weight` is [filters, channels / groups, window...]. `bias` has an element for each filter, or is null.
+Value conv(Value x, Value weight, Value bias, int64_t groups, const Windows& windows);
+
+Value max_pool(Value x, const Windows& windows);
+/// The row-major position in `x` of the first maximum of each window.
+Value max_pool_positions(Value x, const Windows& windows);
+/// With `count_padding`, the padding counts as zeros. What hangs over its end never counts.
+Value average_pool(Value x, const Windows& windows, bool count_padding);
+/// The `p`-norm of each window.
+Value norm_pool(Value x, const Windows& windows, double p);
+
+}  // namespace supple::ops
