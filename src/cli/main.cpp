@@ -1,0 +1,104 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <iostream>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "driver/compile.h"
+
+namespace supple::cli {
+namespace {
+
+constexpr int kBadInput = 2;
+/// EX_SOFTWARE in sysexits.h.
+constexpr int kBug = 70;
+constexpr int kMostThreads = 4096;
+constexpr double kMostSeconds = 3600;
+
+/// A subcommand with the flags that all of them share.
+CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& description,
+                      Arguments& arguments, void (*action)(const Arguments&)) {
+  CLI::App* command = app.add_subcommand(name, description);
+  const auto repeated = [&](const char* flag, std::vector<std::string>& values, const char* form,
+                            const char* help) {
+    // One value for each use of the flag, so that MODEL may come after it.
+    command->add_option(flag, values, help)->allow_extra_args(false)->option_text(form);
+  };
+  command->add_option("MODEL", arguments.model, "An ONNX file")->required()->option_text(" ");
+  repeated("--input", arguments.inputs, "NAME=FILE.npy",
+           "An input, or FILE.npz for several; the rest are random");
+  repeated("--dim", arguments.dims, "NAME=N", "A symbolic size, for the inputs that are not given");
+  repeated("--shape", arguments.shapes, "NAME=SHAPE",
+           "Compile for this input shape: 'ids=batch,length<=512'");
+  command
+      ->add_option("--target", arguments.target, "host (the default), x86-64, x86-64-v2, -v3, -v4 or aarch64")
+      ->option_text("TARGET");
+  command
+      ->add_option("--threads", arguments.threads,
+                   "The most threads for a call; by default, every usable CPU")
+      ->check(CLI::Range(1, kMostThreads))
+      ->option_text("N");
+  command->add_option("--seed", arguments.seed, "The seed of the random inputs")->option_text("N");
+  command->add_flag("--json", arguments.json, "Report in JSON");
+  const bool saves_arrays = action == &run;
+  command
+      ->add_option("-o,--output", arguments.output,
+                   saves_arrays ? "Save the outputs, as .npz or .npy" : "Write the report to a file")
+      ->option_text("FILE");
+  command->callback([&arguments, action] { action(arguments); });
+  return command;
+}
+
+int dispatch(int count, char** words) {
+  Arguments arguments;
+  CLI::App app("Compiles a model once into native code that runs at every input shape.", "supple");
+  app.set_version_flag("--version", "supple " SUPPLE_VERSION, "Print the version and exit");
+  app.require_subcommand(0, 1);
+
+  add_command(app, "run", "Run a model once, and summarise or save its outputs", arguments, run);
+
+  CLI::App* timed = add_command(app, "bench", "Measure a model's latency", arguments, bench);
+  CLI::Option* seconds =
+      timed->add_option("--seconds", arguments.timing.seconds, "How long to measure; by default 1");
+  seconds->check(CLI::Range(0.0, kMostSeconds))->option_text("S");
+  timed->add_option("--runs", arguments.timing.runs, "Measure this many calls instead")
+      ->check(CLI::Range(1, INT32_MAX))
+      ->excludes(seconds)
+      ->option_text("N");
+  timed->add_flag("--steps", arguments.timing.steps, "Also time each step");
+
+  add_command(app, "explain", "Show fusion groups, symbolic shapes and the memory plan", arguments, explain)
+      ->add_option("--stage", arguments.stage, "Print the IR after a stage instead: " + join(stage_names()))
+      ->option_text("NAME");
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::cerr << app.help();
+  return kBadInput;
+}
+
+int report(const std::exception& error, int status) {
+  std::cerr << "supple: " << error.what() << "\n";
+  return status;
+}
+
+}  // namespace
+}  // namespace supple::cli
+
+int main(int count, char** words) {
+  using namespace supple::cli;  // NOLINT(google-build-using-namespace)
+  try {
+    return dispatch(count, words);
+  } catch (const supple::Error& error) {
+    return report(error, kBadInput);
+  } catch (const std::exception& error) {
+    return report(error, kBug);
+  }
+}

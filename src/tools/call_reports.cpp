@@ -1,0 +1,153 @@
+// The reports on calls of a model: `run` and `bench`.
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "tools/report_parts.h"
+
+namespace supple::tools {
+namespace {
+
+constexpr int64_t kShownElements = 6;
+constexpr size_t kShownSources = 3;
+constexpr double kMilliseconds = 1e3;
+
+Json tensors_json(const std::vector<TensorSpec>& specs, std::span<const Tensor> tensors) {
+  Json list = Json::array();
+  for (size_t i = 0; i < specs.size(); ++i) {
+    list.push_back(tensor_json(specs[i].name, tensors[i].dtype(), tensors[i].shape()));
+  }
+  return list;
+}
+
+/// JSON has no number for NaN or an infinity, so those are strings.
+Json scalar_json(Scalar value, DType dtype) {
+  if (is_float(dtype))
+    return std::isfinite(value.real) ? Json(value.real) : Json(float_text(value.real, false));
+  if (dtype == DType::Bool) return value.integer != 0;
+  return dtype == DType::U64 ? Json(static_cast<std::uint64_t>(value.integer)) : Json(value.integer);
+}
+
+std::string scalar_text(const Json& value) {
+  if (value.is_number_float()) return fmt::format("{:.6g}", value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+void add_summary(const Tensor& tensor, Json& json) {
+  const DType dtype = tensor.dtype();
+  const int64_t count = tensor.count();
+  Scalar least = highest(dtype);
+  Scalar greatest = lowest(dtype);
+  double sum = 0;
+  json["first"] = Json::array();
+  for (int64_t i = 0; i < count; ++i) {
+    const Scalar value = tensor.at(i);
+    if (i < kShownElements) json["first"].push_back(scalar_json(value, dtype));
+    least = evaluate(ScalarOp::Min, std::array{least, value}, dtype, dtype);
+    greatest = evaluate(ScalarOp::Max, std::array{greatest, value}, dtype, dtype);
+    sum += convert(value, dtype, DType::F64).real;
+  }
+  const Scalar mean = Scalar::of_real(sum / static_cast<double>(count));
+  json["min"] = count == 0 ? Json() : scalar_json(least, dtype);
+  json["max"] = count == 0 ? Json() : scalar_json(greatest, dtype);
+  json["mean"] = count == 0 ? Json() : scalar_json(mean, DType::F64);
+}
+
+std::string run_text(const Json& report) {
+  std::vector<std::vector<std::string>> rows;
+  for (const Json& output : report["outputs"]) {
+    rows.push_back({shown(output["name"]), type_text(output)});
+    if (output["first"].empty()) continue;
+    for (const char* key : {"min", "max", "mean"}) {
+      rows.back().push_back(fmt::format("{} {}", key, scalar_text(output[key])));
+    }
+    rows.back().push_back("first " + join(output["first"], scalar_text));
+  }
+  return tensors_text("Inputs", report["inputs"]) + "Outputs\n" + table("<<<<<<", rows);
+}
+
+std::string sources_text(const std::vector<std::string>& sources) {
+  if (sources.size() <= kShownSources) return join(sources);
+  return fmt::format("{} and {} more", join(std::span(sources).first(kShownSources)),
+                     sources.size() - kShownSources);
+}
+
+std::string steps_text(const Json& steps) {
+  struct Total {
+    std::string kernel;
+    int steps = 0;
+    double time = 0;
+  };
+  double whole = 0;
+  std::vector<Total> totals;
+  for (const Json& step : steps) {
+    const std::string kernel = step["kernel"];
+    auto total = std::ranges::find(totals, kernel, &Total::kernel);
+    if (total == totals.end()) total = totals.insert(total, {kernel});
+    total->steps += 1;
+    total->time += step["ms"].get<double>();
+    whole += step["ms"].get<double>();
+  }
+  std::ranges::stable_sort(totals, std::greater(), &Total::time);
+
+  const auto row = [&](int64_t number, double time, const std::string& kernel) -> std::vector<std::string> {
+    const double share = whole > 0 ? time / whole : 0;
+    return {std::to_string(number), fmt::format("{:.4f}", time), fmt::format("{:.1f}%", 100 * share), kernel};
+  };
+  std::vector<std::vector<std::string>> each = {{"step", "ms", "share", "kernel", "from"}};
+  for (const Json& step : steps) {
+    each.push_back(row(std::ssize(each) - 1, step["ms"], step["kernel"]));
+    each.back().push_back(sources_text(step["sources"]));
+  }
+  std::vector<std::vector<std::string>> summed = {{"steps", "ms", "share", "kernel"}};
+  for (const Total& total : totals) summed.push_back(row(total.steps, total.time, total.kernel));
+  return "Steps\n" + table(">>><<", each) + "Kernels\n" + table(">>><", summed);
+}
+
+std::string bench_text(const Json& report) {
+  std::vector<std::vector<std::string>> rows(2);
+  for (const auto& [name, time] : report["latency_ms"].items()) {
+    rows[0].push_back(name);
+    rows[1].push_back(fmt::format("{:.4f}", time.get<double>()));
+  }
+  return tensors_text("Inputs", report["inputs"]) +
+         (report.contains("steps") ? steps_text(report["steps"]) : "") +
+         fmt::format("Compiled in {:.2f} s; the first call took {:.3f} ms\n",
+                     report["compile_seconds"].get<double>(), report["first_call_ms"].get<double>()) +
+         fmt::format("Latency in ms (runs: {}, threads: {})\n", report["runs"].dump(),
+                     report["threads"].dump()) +
+         table(std::string(rows[0].size(), '>'), rows);
+}
+
+}  // namespace
+
+std::string run_report(const Model& model, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                       Format format) {
+  Json report = {{"inputs", tensors_json(model.inputs(), inputs)},
+                 {"outputs", tensors_json(model.outputs(), outputs)}};
+  for (size_t i = 0; i < outputs.size(); ++i) add_summary(outputs[i], report["outputs"][i]);
+  return render(report, format, run_text);
+}
+
+std::string bench_report(const Model& model, std::span<const Tensor> inputs, double compile_seconds,
+                         const Timing& timing, Format format) {
+  Json report = {{"inputs", tensors_json(model.inputs(), inputs)},
+                 {"threads", model.threads()},
+                 {"compile_seconds", compile_seconds},
+                 {"first_call_ms", kMilliseconds * timing.first_seconds},
+                 {"runs", timing.seconds.size()}};
+  using Percentile = std::pair<const char*, double>;
+  for (const auto& [name, fraction] :
+       {Percentile{"min", 0}, {"median", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"max", 1}}) {
+    report["latency_ms"][name] = kMilliseconds * timing.percentile(fraction);
+  }
+  report["latency_ms"]["mean"] = kMilliseconds * timing.mean();
+  for (size_t i = 0; i < timing.step_seconds.size(); ++i) {
+    const StepInfo& step = model.steps()[i];
+    report["steps"].push_back(
+        {{"kernel", step.kernel}, {"ms", kMilliseconds * timing.step_seconds[i]}, {"sources", step.sources}});
+  }
+  return render(report, format, bench_text);
+}
+
+}  // namespace supple::tools

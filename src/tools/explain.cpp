@@ -1,0 +1,153 @@
+#include "base/text.h"
+#include "tools/report_parts.h"
+
+namespace supple::tools {
+namespace {
+
+Json size_json(const Dim& size) { return size.is_constant() ? Json(size.constant_term()) : Json(size.str()); }
+
+/// Null where the size depends on data.
+Json value_json(const Dim& size, const DimMap<Dim>& sizes) {
+  const std::optional<int64_t> value = substitute(size, sizes).constant();
+  return value ? Json(*value) : Json();
+}
+
+Json signature_json(const std::vector<TensorSpec>& specs) {
+  Json list = Json::array();
+  for (const TensorSpec& spec : specs) {
+    Json shape = Json::array();
+    for (const SizeSpec& size : spec.shape)
+      std::visit([&](const auto& value) { shape.push_back(value); }, size);
+    list.push_back(tensor_json(spec.name, spec.dtype, shape));
+  }
+  return list;
+}
+
+Json buffers_json(const Program& program, const std::vector<int>& buffers) {
+  Json list = Json::array();
+  for (const int number : buffers) {
+    const ProgramBuffer& buffer = program.buffers[number];
+    Json shape = Json::array();
+    for (const Dim& size : buffer.type.shape) shape.push_back(size_json(size));
+    list.push_back(tensor_json(buffer.name, buffer.type.dtype, shape));
+  }
+  return list;
+}
+
+Json groups_json(const Program& program) {
+  Json groups = Json::array();
+  for (const ProgramStep& step : program.steps) {
+    groups.push_back({{"kernel", step.kernel.name},
+                      {"sources", step.sources},
+                      {"reads", buffers_json(program, step.inputs)},
+                      {"writes", buffers_json(program, step.outputs)}});
+  }
+  return groups;
+}
+
+Json memory_json(const Compilation& compilation, const DimMap<Dim>& sizes) {
+  Json memory = {{"sizes", Json::object()}, {"arenas", Json::array()}};
+  for (const auto& [symbol, size] : sizes) memory["sizes"][symbol.as_atom()->name] = size.constant_term();
+  Dim planned = 0;
+  Dim unshared = 0;
+  for (const Arena& arena : compilation.memory) {
+    Json slots = Json::array();
+    for (const Slot& slot : arena.slots) {
+      std::vector<std::string> names;
+      for (const int number : slot.buffers) {
+        names.push_back(compilation.program.buffers[number].name);
+        unshared = unshared + compilation.program.buffers[number].type.bytes();
+      }
+      planned = planned + slot.bytes;
+      slots.push_back(
+          {{"formula", slot.bytes.str()}, {"bytes", value_json(slot.bytes, sizes)}, {"buffers", names}});
+    }
+    memory["arenas"].push_back({{"first_group", arena.first_step}, {"slots", slots}});
+  }
+  size_t constants = 0;
+  for (const Tensor& constant : compilation.artifact.constants) constants += constant.bytes();
+  memory["arena_bytes"] = value_json(planned, sizes);
+  memory["unshared_bytes"] = value_json(unshared, sizes);
+  memory["constant_bytes"] = constants;
+  memory["code_bytes"] = compilation.artifact.image.size();
+  return memory;
+}
+
+std::string bytes_text(const Json& bytes) {
+  if (bytes.is_null()) return "data-dependent";
+  double amount = bytes;
+  if (amount < 1024) return bytes.dump() + " B";
+  size_t unit = 0;
+  constexpr std::string_view kPrefixes = "KMGT";
+  for (amount /= 1024; amount >= 1024 && unit + 1 < kPrefixes.size(); amount /= 1024) ++unit;
+  return fmt::format("{:.1f} {}iB", amount, kPrefixes[unit]);
+}
+
+std::string groups_text(const Json& groups) {
+  const auto typed = [](const Json& tensor) { return shown(tensor["name"]) + ": " + type_text(tensor); };
+  const auto named = [](const Json& tensor) { return shown(tensor["name"]); };
+  std::string text;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const Json& group = groups[i];
+    text += fmt::format("  {:>3}  {} = {}({})\n", i, join(group["writes"], typed),
+                        group["kernel"].get<std::string>(), join(group["reads"], named));
+    for (const std::string source : group["sources"]) text += "         " + source + "\n";
+  }
+  return text;
+}
+
+std::string memory_text(const Json& memory) {
+  const auto size_text = [](const auto& item) { return shown(item.key()) + " = " + item.value().dump(); };
+  std::string text = "Memory plan";
+  text += memory["sizes"].empty() ? "\n" : " at " + join(memory["sizes"].items(), size_text) + "\n";
+  for (const Json& arena : memory["arenas"]) {
+    if (arena["slots"].empty()) continue;
+    std::vector<std::vector<std::string>> rows = {{"  slot", "size", "bytes at any shape", "buffers"}};
+    for (const Json& slot : arena["slots"]) {
+      rows.push_back({std::to_string(rows.size() - 1), bytes_text(slot["bytes"]), slot["formula"],
+                      join(slot["buffers"].get<std::vector<std::string>>())});
+    }
+    text += fmt::format("  Arena from group {}\n{}", arena["first_group"].dump(), table(">><<", rows));
+  }
+  return text + table("<>", {{"intermediates", bytes_text(memory["arena_bytes"])},
+                             {"without reuse", bytes_text(memory["unshared_bytes"])},
+                             {"constants", bytes_text(memory["constant_bytes"])},
+                             {"code", bytes_text(memory["code_bytes"])}});
+}
+
+std::string explain_text(const Json& report) {
+  std::string text = tensors_text("Inputs", report["inputs"]) + tensors_text("Outputs", report["outputs"]);
+  if (!report["checks"].empty()) text += "Checks on each call\n";
+  for (const Json& check : report["checks"]) {
+    text += fmt::format("  {}\n    else {}\n", check["condition"].get<std::string>(),
+                        check["message"].get<std::string>());
+  }
+  text += fmt::format("Fusion groups: {}, compiled as {} kernels\n", report["groups"].size(),
+                      report["kernels"].dump());
+  return text + groups_text(report["groups"]) + memory_text(report["memory"]);
+}
+
+}  // namespace
+
+std::string explain_report(const Compilation& compilation, const DimMap<Dim>& sizes, Format format) {
+  Json checks = Json::array();
+  for (const Requirement& requirement : compilation.program.requirements) {
+    const char* relation = requirement.kind == Requirement::Kind::Zero ? " == 0" : " >= 0";
+    checks.push_back(
+        {{"condition", requirement.value.str() + relation}, {"message", requirement.message.str()}});
+  }
+  const Json report = {{"inputs", signature_json(compilation.artifact.inputs)},
+                       {"outputs", signature_json(compilation.artifact.outputs)},
+                       {"checks", checks},
+                       {"kernels", compilation.artifact.kernel_count},
+                       {"groups", groups_json(compilation.program)},
+                       {"memory", memory_json(compilation, sizes)}};
+  return render(report, format, explain_text);
+}
+
+std::string stage_report(const std::string& stage, const std::string& text, Format format) {
+  return render({{"stage", stage}, {"text", text}}, format,
+                [](const Json& report) { return report["text"].get<std::string>(); });
+}
+
+}  // namespace supple::tools

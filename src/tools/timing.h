@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+
+#include "runtime/model.h"
+
+namespace supple::tools {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+struct TimingOptions {
+  /// How long to measure for, unless `runs` is set.
+  double seconds = 1;
+  int runs = 0;
+  /// Whether to time each step as well. That takes runs of its own, so the latency does not pay for it.
+  bool steps = false;
+};
+
+struct Timing {
+  /// The first call also pays for its memory and its threads.
+  double first_seconds = 0;
+  /// Each measured call, fastest first.
+  std::vector<double> seconds;
+  /// The mean for each of the model's steps, if asked for.
+  std::vector<double> step_seconds;
+
+  /// The time that this fraction of the calls did not exceed.
+  double percentile(double fraction) const;
+  double mean() const;
+};
+
+/// Warms the model up, then measures it.
+Timing time_model(const Model& model, std::span<const Tensor> inputs, const TimingOptions& options);
+
+}  // namespace supple::tools
