@@ -2,6 +2,13 @@ cmake_minimum_required(VERSION 3.25)
 project(supple VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SUPPLE_BUILD_TESTS "Build the C++ tests" OFF)
+# The Python module is built for a wheel, and in a checkout that has a virtual environment.
+set(checkout_python ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+set(has_python OFF)
+if(SKBUILD OR EXISTS ${checkout_python})
+  set(has_python ON)
+endif()
+option(SUPPLE_BUILD_PYTHON "Build the Python module" ${has_python})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,11 +34,19 @@ target_include_directories(supple PUBLIC src)
 target_compile_definitions(supple PUBLIC SUPPLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(supple PRIVATE supple_llvm Threads::Threads ${CMAKE_DL_LIBS})
 # Hiding the archives' symbols lets a process hold another LLVM beside ours.
-target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,defs)
+target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,defs
+                                   LINKER:-Bsymbolic-functions)
 
 # These loops touch every weight at compile time, or sit on the path of every call.
 file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
+
+include(cmake/front_ends.cmake)
+
+# The command and the reports call the driver and the runtime, and link without them while those have no sources.
+if(NOT library_sources MATCHES "/src/driver/")
+  target_link_options(supple PRIVATE LINKER:-z,undefs INTERFACE LINKER:--unresolved-symbols=ignore-all,--allow-shlib-undefined)
+endif()
 
 if(SUPPLE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,36 @@
+# The command and the Python module: thin clients of the library.
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(supple_command ${command_sources})
+target_link_libraries(supple_command PRIVATE supple)
+set_target_properties(supple_command PROPERTIES OUTPUT_NAME supple)
+
+if(SUPPLE_BUILD_PYTHON)
+  if(NOT DEFINED Python_EXECUTABLE AND EXISTS ${checkout_python})
+    set(Python_EXECUTABLE ${checkout_python})
+  endif()
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind CONFIG REQUIRED)
+
+  file(GLOB module_sources CONFIGURE_DEPENDS src/python/*.cpp)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN supple ${module_sources})
+  target_link_libraries(_native PRIVATE supple)
+endif()
+
+if(SKBUILD)
+  # In a wheel, all three lie inside the package.
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(supple_command PROPERTIES INSTALL_RPATH $ORIGIN/..)
+  install(TARGETS supple _native supple_command LIBRARY DESTINATION supple RUNTIME DESTINATION supple/bin)
+else()
+  include(GNUInstallDirs)
+  set_target_properties(supple_command PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS supple supple_command)
+  if(SUPPLE_BUILD_PYTHON)
+    # With these two in the checkout's package, PYTHONPATH=python always sees the latest build.
+    set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
+    set_target_properties(supple_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple/bin)
+  endif()
+endif()

@@ -1,0 +1,17 @@
+"""Starts the `supple` command, which is a native program inside this package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    # Python ignores SIGPIPE, and the program would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execv(Path(__file__).parent / "bin" / "supple", ["supple", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+#include "python/arrays.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace supple::python {
+namespace {
+
+namespace nb = nanobind;
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using enum nb::dlpack::dtype_code;
+  auto code = is_signed(dtype) ? Int : UInt;
+  if (is_float(dtype)) code = dtype == DType::BF16 ? Bfloat : Float;
+  if (dtype == DType::Bool) code = Bool;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
+  for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
+    if (to_dlpack(static_cast<DType>(i)) == type) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+/// The dtype of `value` if it can lend its memory as it is.
+std::optional<DType> try_borrow(nb::handle value, Loan& loan) {
+  if (!nb::try_cast(value, loan, /*convert=*/false) || !loan.is_valid()) return std::nullopt;
+  return from_dlpack(loan.dtype());
+}
+
+nb::object helper(const char* name) { return nb::module_::import_("supple._arrays").attr(name); }
+
+}  // namespace
+
+Tensor borrow(nb::handle value, const std::string& input, Loan& loan) {
+  std::optional<DType> dtype = try_borrow(value, loan);
+  if (!dtype) {
+    const nb::object converted = helper("to_lendable")(value, nb::str(quote(input).c_str()));
+    SUPPLE_CHECK(try_borrow(converted[0], loan), "a converted array cannot lend its memory");
+    dtype = parse_dtype(nb::str(converted[1]).c_str());
+    if (!dtype) SUPPLE_BUG("a converted array has an unknown type");
+  }
+  if (loan.device_type() != nb::device::cpu::value && loan.device_type() != nb::device::cuda_host::value) {
+    throw InputError(fmt::format("input {} is not in the CPU's memory", quote(input)));
+  }
+  const Integers shape(loan.shape_ptr(), loan.shape_ptr() + loan.ndim());
+  // A model only reads its inputs, but a Tensor has no read-only form.
+  const Tensor dense(*dtype, shape, static_cast<std::byte*>(const_cast<void*>(loan.data())), nullptr);
+  const std::span strides(loan.stride_ptr(), loan.ndim());
+  if (std::ranges::equal(strides, dense.strides())) return dense;
+  return dense.view(shape, {strides.begin(), strides.end()});
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  using Owner = std::shared_ptr<Storage>;
+  SUPPLE_CHECK(tensor.owner() && tensor.is_dense(), "an output must be dense and have an owner");
+  const nb::capsule owner(new Owner(tensor.owner()),
+                          [](void* pointer) noexcept { delete static_cast<Owner*>(pointer); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  // NumPy takes no bfloat16 through DLPack.
+  const bool as_bits = tensor.dtype() == DType::BF16;
+  nb::ndarray<nb::numpy> array(tensor.data(), shape.size(), shape.data(), owner, nullptr,
+                               to_dlpack(as_bits ? DType::U16 : tensor.dtype()));
+  const nb::object result = array.cast();
+  return as_bits ? result.attr("view")(helper("numpy_dtype")("bfloat16")) : result;
+}
+
+}  // namespace supple::python

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include "base/tensor.h"
+
+namespace supple::python {
+
+/// A Python array's memory, lent for as long as this lives. Destroy it with the GIL held.
+using Loan = nanobind::ndarray<nanobind::ro>;
+
+/// A view of `value`, which `loan` keeps alive. Raises InputError, naming `input`, if it is not an array that
+/// a model could take.
+Tensor borrow(nanobind::handle value, const std::string& input, Loan& loan);
+
+/// A NumPy array that keeps the tensor's memory alive.
+nanobind::object to_numpy(const Tensor& tensor);
+
+}  // namespace supple::python
