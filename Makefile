@@ -1,0 +1,102 @@
+# Each target does its own set-up: system packages, a virtual environment in .venv, and a build in build/.
+# After a build, the checkout works in place, with nothing to install:
+#
+#   PYTHONPATH=python .venv/bin/python -c "import supple"
+#   python/supple/bin/supple --help
+#
+# ARGS goes to the program that a target runs: make bench ARGS="--rows 'bert*'"
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libzstd-dev zlib1g-dev \
+                  libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev
+TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd opencl-headers ocl-icd-libopencl1
+LINT_PACKAGES := clang-format-22 clang-tidy-22
+# Debian's own Python comes without its headers and without venv.
+ifeq ($(shell command -v $(PYTHON) || echo /usr/bin/python3),/usr/bin/python3)
+BUILD_PACKAGES += python3-dev python3-venv
+endif
+
+VENV := .venv/bin
+RUN := PYTHONPATH=$(CURDIR)/python $(VENV)/python
+CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h' | sort)
+TIDY_FILES ?= $(filter src/%.cpp tests/%.cpp,$(CXX_FILES))
+
+# Lets every checkout, and the wheel's build, share compiled objects.
+export CCACHE_BASEDIR ?= $(CURDIR)
+
+.PHONY: build demo test test-models test-install bench footprint lint lint-format lint-python lint-tidy \
+        format wheel clean build-packages configure-tests
+.NOTPARALLEL:
+
+build: build-packages .venv/installed/requirements.txt
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DSUPPLE_BUILD_PYTHON=ON
+	@grep -q '^SUPPLE_BUILD_PYTHON:BOOL=ON' build/CMakeCache.txt || cmake -S . -B build -DSUPPLE_BUILD_PYTHON=ON
+	cmake --build build -j $(JOBS) --target supple_command _native
+
+demo: build .venv/installed/examples/requirements.txt
+	$(RUN) examples/demo.py $(ARGS)
+
+test: configure-tests
+	cmake --build build -j $(JOBS)
+	build/tests/supple_tests --gtest_brief=1
+	$(RUN) -m pytest $(ARGS)
+
+# Slow: it downloads and exports the real models.
+test-models: build .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt
+	$(RUN) -m pytest tests/models $(ARGS)
+
+# Installs the wheel, and the last commit through git, in fresh environments outside the checkout.
+test-install: wheel .venv/installed/tests/requirements.txt
+	$(VENV)/python -m pytest tests/install $(ARGS)
+
+bench: build .venv/installed/benchmarks/requirements.txt
+	$(RUN) -m benchmarks.run $(ARGS)
+
+footprint: build .venv/installed/benchmarks/requirements.txt
+	$(RUN) -m benchmarks.footprint $(ARGS)
+
+lint: lint-format lint-python lint-tidy
+
+lint-format:
+	@scripts/system-packages $(LINT_PACKAGES)
+	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+
+lint-python: .venv/installed/requirements.txt .venv/installed/tests/requirements.txt
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+
+# For a few files: make lint-tidy TIDY_FILES="src/base/*.cpp"
+lint-tidy: configure-tests
+	@scripts/system-packages $(LINT_PACKAGES)
+	@printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -n 1 clang-tidy-22 -p build --quiet
+
+format: .venv/installed/tests/requirements.txt
+	@scripts/system-packages $(LINT_PACKAGES)
+	@clang-format-22 -i $(CXX_FILES)
+	$(VENV)/ruff check --select I --fix
+	$(VENV)/ruff format
+
+wheel: build-packages | $(VENV)/python
+	rm -f dist/supple-*.whl
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(VENV)/python -m pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf build build-* dist python/supple/bin python/supple/*.so
+
+build-packages:
+	@scripts/system-packages $(BUILD_PACKAGES)
+
+configure-tests: build-packages .venv/installed/requirements.txt .venv/installed/tests/requirements.txt
+	@scripts/system-packages $(TEST_PACKAGES)
+	cmake -S . -B build -G Ninja -DSUPPLE_BUILD_PYTHON=ON -DSUPPLE_BUILD_TESTS=ON --log-level=WARNING
+
+$(VENV)/python: | build-packages
+	$(PYTHON) -m venv .venv
+
+# A copy of each list of requirements marks it as installed.
+.venv/installed/%: % | $(VENV)/python
+	$(VENV)/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@mkdir -p $(@D) && cp $< $@
