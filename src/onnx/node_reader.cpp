@@ -110,7 +110,11 @@ Integers NodeReader::integers(std::string_view name, std::optional<Integers> fal
   return attribute != nullptr ? attribute->integers : *fallback;
 }
 
-std::vector<float> NodeReader::reals(std::string_view name) { return find(name, Type::Floats, true)->reals; }
+Tensor NodeReader::reals(std::string_view name) {
+  std::vector<Scalar> values;
+  for (const float value : find(name, Type::Floats, true)->reals) values.push_back(Scalar::of_real(value));
+  return Tensor::of(DType::F32, {std::ssize(values)}, values);
+}
 
 Tensor NodeReader::tensor(std::string_view name) {
   return workspace_.tensors.load(find(name, Type::Tensor, true)->tensor);

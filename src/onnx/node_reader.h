@@ -70,7 +70,8 @@ class NodeReader {
   double real(std::string_view name, std::optional<float> fallback = {});
   std::string_view text(std::string_view name, std::optional<std::string_view> fallback = {});
   Integers integers(std::string_view name, std::optional<Integers> fallback = {});
-  std::vector<float> reals(std::string_view name);
+  /// A list of floats, as a float32 vector.
+  Tensor reals(std::string_view name);
   Tensor tensor(std::string_view name);
   const proto::Graph& subgraph(std::string_view name);
   /// The meaning of a text attribute, from a table whose first row is the default.

@@ -20,11 +20,13 @@ struct Operator {
 const Operator* find_operator(std::string_view name);
 
 // The tables, one for each file in operators/.
+std::span<const Operator> attention_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> layer_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> resize_operators();
 std::span<const Operator> source_operators();
 std::span<const Operator> window_operators();
 

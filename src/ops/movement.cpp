@@ -186,7 +186,8 @@ Value slice(Value x, int64_t axis, const Dim& start, const Dim& end, const Dim& 
   facts.require_at_most(1, stride, "the step of a slice cannot be 0");
   if (const std::optional<int64_t> known = bounded.constant()) {
     const Run run = (*known > 0 ? forward_run : backward_run)(from, to, stride, size, facts);
-    return narrow(x, axis, run.first, run.count, *known);
+    // A sentinel step selects one element at most, and would overflow once multiplied by a stride.
+    return narrow(x, axis, run.first, run.count, stride == kBeyondAnySize ? 1 : *known);
   }
   const Run forward = forward_run(from, to, stride, size, facts);
   const Run backward = backward_run(from, to, stride, size, facts);

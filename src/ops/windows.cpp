@@ -11,28 +11,10 @@ namespace {
 /// Windows whose padding is stated, and how many there are along each spatial axis.
 struct Placement : Windows {
   Shape counts;
-
-  /// The distance from a window's first tap to just past its last.
-  Dim span(size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
 };
 
-void check_windows(Value x, const Windows& windows) {
-  expect_rank(x, "the input", 3);
-  const size_t rank = x.rank() - 2;
-  expect(windows.window.size() == rank && windows.strides.size() == rank &&
-             windows.dilations.size() == rank && windows.before.size() == rank &&
-             windows.after.size() == rank,
-         Message("the window, strides, dilations and padding do not suit an input of shape ") << x.shape());
-  Facts& facts = x.graph().facts();
-  for (size_t axis = 0; axis < rank; ++axis) {
-    expect(windows.strides[axis] > 0 && windows.dilations[axis] > 0,
-           "strides and dilations must be positive");
-    facts.require_at_most(1, windows.window[axis], Message("the window ") << windows.window << " is empty");
-  }
-}
-
 Placement place(Value x, const Windows& windows) {
-  check_windows(x, windows);
+  windows.check(x);
   Facts& facts = x.graph().facts();
   Placement placed{windows, {}};
   for (int axis = 0; axis < x.rank() - 2; ++axis) {
@@ -42,7 +24,7 @@ Placement place(Value x, const Windows& windows) {
     Dim& after = placed.after[axis];
     if (placed.padding != Windows::Padding::Stated) {
       const Dim& count = placed.counts.emplace_back(ceil_div(size, stride));
-      const Dim total = facts.simplify(max((count - 1) * stride + placed.span(axis) - size, 0));
+      const Dim total = facts.simplify(max(placed.extent(axis, count) - size, 0));
       before = placed.padding == Windows::Padding::SameUpper ? floor_div(total, 2) : ceil_div(total, 2);
       after = total - before;
       continue;
@@ -54,7 +36,8 @@ Placement place(Value x, const Windows& windows) {
                                                     << axis + 2 << " of " << x.shape() << " and its padding";
     // Only an empty input may give an empty result.
     facts.require_at_most(0, count, message);
-    facts.require_at_most(min(size, 1), count, message);
+    const bool always_fits = facts.at_most(placed.span(axis), before + 1 + after);
+    if (!always_fits) facts.require_at_most(min(size, 1), count, message);
     placed.counts.push_back(count);
   }
   return placed;
@@ -90,6 +73,19 @@ Value taps_within(Graph& graph, const Placement& placed, size_t axis, const Dim&
 }
 
 }  // namespace
+
+void Windows::check(Value x) const {
+  expect_rank(x, "the input", 3);
+  const size_t rank = x.rank() - 2;
+  expect(window.size() == rank && strides.size() == rank && dilations.size() == rank &&
+             before.size() == rank && after.size() == rank,
+         Message("the window, strides, dilations and padding do not suit an input of shape ") << x.shape());
+  Facts& facts = x.graph().facts();
+  for (size_t axis = 0; axis < rank; ++axis) {
+    expect(strides[axis] > 0 && dilations[axis] > 0, "strides and dilations must be positive");
+    facts.require_at_most(1, window[axis], Message("the window ") << window << " is empty");
+  }
+}
 
 Value conv(Value x, Value weight, Value bias, int64_t groups, const Windows& windows) {
   const Placement placed = place(x, windows);
@@ -163,8 +159,7 @@ Value average_pool(Value x, const Windows& windows, bool count_padding) {
   for (int axis = 0; axis < x.rank() - 2; ++axis) {
     const Dim low = count_padding ? -placed.before[axis] : 0;
     const Dim high = x.size(axis + 2) + (count_padding ? placed.after[axis] : 0);
-    const Dim end =
-        (placed.counts[axis] - 1) * placed.strides[axis] + placed.span(axis) - placed.before[axis];
+    const Dim end = placed.extent(axis, placed.counts[axis]) - placed.before[axis];
     if (facts.at_most(low, -placed.before[axis]) && facts.at_most(end, high)) {
       uniform = uniform * placed.window[axis];
     } else {

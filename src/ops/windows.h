@@ -21,10 +21,21 @@ struct Windows {
   Padding padding = Padding::Stated;
   /// Keeps a last window that hangs over the padded end, unless it starts beyond the input.
   bool round_up = false;
+
+  /// Throws ModelError unless the lists are valid and suit `x`.
+  void check(Value x) const;
+  /// The distance from a window's first tap to just past its last.
+  Dim span(size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
+  /// The same for `count` windows in a row.
+  Dim extent(size_t axis, const Dim& count) const { return (count - 1) * strides[axis] + span(axis); }
 };
 
 /// `weight` is [filters, channels / groups, window...]. `bias` has an element for each filter, or is null.
 Value conv(Value x, Value weight, Value bias, int64_t groups, const Windows& windows);
+
+/// The adjoint of `conv`. `weight` is [channels, filters / groups, window...]. The padding, which must be
+/// stated, is removed from the result; a negative amount adds zeros.
+Value transposed_conv(Value x, Value weight, Value bias, int64_t groups, const Windows& windows);
 
 Value max_pool(Value x, const Windows& windows);
 /// The row-major position in `x` of the first maximum of each window.

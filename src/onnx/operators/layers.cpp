@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "onnx/operators.h"
 #include "onnx/tensors.h"
+#include "ops/einsum.h"
 #include "ops/linear.h"
 #include "ops/math.h"
 #include "ops/movement.h"
@@ -27,6 +28,19 @@ Value gemm(NodeReader& node) {
   if (node.flag("transA") && a.rank() > 1) a = ops::move_axis(a, -1, -2);
   if (node.flag("transB")) b = ops::transpose(b, {1, 0});
   return ops::gemm(a, b, node.optional_input(2), node.real("alpha", 1), node.real("beta", 1));
+}
+
+Value matmul_integer(NodeReader& node) {
+  const auto centred = [&](size_t position) {
+    const Value x = ops::cast(node.input(position), DType::I32);
+    Value zero = node.optional_input(position + 2);
+    if (!zero) return x;
+    // A vector of zero points runs along the rows of the left operand, and the columns of the right.
+    if (position == 0 && zero.rank() == 1 && x.rank() > 1) zero = ops::unsqueeze(zero, {1});
+    return x - ops::broadcast_to(ops::cast(zero, DType::I32), x.shape());
+  };
+  const Value left = centred(0);
+  return ops::matmul(left, centred(1));
 }
 
 // Before opset 13, softmax and its relatives took all the axes from `axis` on as one row.
@@ -115,6 +129,7 @@ Value mean_variance_normalization(NodeReader& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"BatchNormalization", 7, batch_normalization},
+    {"Einsum", 12, [](NodeReader& node) { return ops::einsum(node.text("equation"), node.all_inputs()); }},
     {"Gemm", 7, gemm},
     {"GroupNormalization", 18, group_normalization},
     {"Hardmax", 1, hardmax},
@@ -124,6 +139,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LogSoftmax", 1, softmax<ops::log_softmax>},
     {"LpNormalization", 1, lp_normalization},
     {"MatMul", 1, [](NodeReader& node) { return ops::matmul(node.input(0), node.input(1)); }},
+    {"MatMulInteger", 10, matmul_integer},
     {"MeanVarianceNormalization", 9, mean_variance_normalization},
     {"RMSNormalization", 23, rms_normalization},
     {"Softmax", 1, softmax<ops::softmax>},

@@ -25,10 +25,7 @@ Value constant(NodeReader& node) {
     const Integers values = node.integers("value_ints");
     return ops::sizes(graph, {std::ssize(values)}, {values.begin(), values.end()});
   }
-  if (!node.has("value_floats")) return ops::constant(graph, node.tensor("value"));
-  std::vector<Scalar> values;
-  for (const float value : node.reals("value_floats")) values.push_back(Scalar::of_real(value));
-  return ops::constant(graph, Tensor::of(DType::F32, {std::ssize(values)}, values));
+  return ops::constant(graph, node.has("value_floats") ? node.reals("value_floats") : node.tensor("value"));
 }
 
 Value constant_of_shape(NodeReader& node) {

@@ -60,6 +60,31 @@ Value conv(NodeReader& node) {
                    filter_windows(node));
 }
 
+Value conv_transpose(NodeReader& node) {
+  using enum ops::Windows::Padding;
+  const Value x = node.input(0);
+  ops::Windows windows = filter_windows(node);
+  windows.check(x);
+  const size_t rank = windows.window.size();
+  const Integers added = node.integers("output_padding", Integers(rank, 0));
+  const Integers stated = node.integers("output_shape", Integers());
+  expect(added.size() == rank && (stated.empty() || stated.size() == rank || stated.size() == rank + 2),
+         "output_padding and output_shape need an element for each spatial axis");
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (!stated.empty() || windows.padding != Stated) {
+      const Dim size = x.shape()[axis + 2];
+      const Dim count = stated.empty() ? size * windows.strides[axis] : stated[stated.size() - rank + axis];
+      const Dim total = windows.extent(axis, size) + added[axis] - count;
+      // A result that is longer than the windows reach grows at its end.
+      windows.before[axis] = max(windows.padding == SameUpper ? floor_div(total, 2) : ceil_div(total, 2), 0);
+      windows.after[axis] = total - windows.before[axis];
+    }
+    windows.after[axis] = windows.after[axis] - added[axis];
+  }
+  windows.padding = Stated;
+  return ops::transposed_conv(x, node.input(1), node.optional_input(2), node.integer("group", 1), windows);
+}
+
 /// Renumbers row-major positions in `shape` so that the spatial axes run in column-major order.
 Value to_column_major(Value position, const Shape& shape) {
   Value rest = position;
@@ -112,6 +137,7 @@ Value global_lp_pool(NodeReader& node) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"AveragePool", 1, average_pool},
     {"Conv", 1, conv},
+    {"ConvTranspose", 1, conv_transpose},
     {"GlobalAveragePool", 1, global_pool<ops::reduce_mean>},
     {"GlobalLpPool", 2, global_lp_pool},
     {"GlobalMaxPool", 1, global_pool<ops::reduce_max>},

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ops/basic.h"
+
+// Resampling, one axis at a time. Coordinates are float32, and are computed exactly as their formulas read.
+namespace supple::ops {
+
+/// How an element of the result finds its coordinate in the input.
+enum class Alignment : std::uint8_t {
+  Centres,         ///< `(i + 0.5) / scale - 0.5`.
+  CentresOrFirst,  ///< The same, but a lone element takes the first.
+  Symmetric,       ///< The same as Centres, shifted so that rounding the size takes equally from both ends.
+  Corners,         ///< The first and last elements coincide.
+  Origin,          ///< `i / scale`.
+};
+
+/// For each of `count` elements, its coordinate on an axis of `size`. `scale` is a float32 scalar.
+Value resize_coordinates(const Dim& size, const Dim& count, Value scale, Alignment alignment);
+/// The same for elements that span the part of the axis from the fraction `start` to the fraction `end`.
+Value crop_coordinates(const Dim& size, const Dim& count, Value start, Value end);
+
+enum class Rounding : std::uint8_t { HalfDown, HalfUp, Down, Up };
+
+// Each samples `axis` at a vector of coordinates. Taps beyond an end take the element at that end.
+
+Value sample_nearest(Value x, int64_t axis, Value coordinates, Rounding rounding);
+Value sample_linear(Value x, int64_t axis, Value coordinates);
+/// Keys's kernel with the parameter `a`. With `inside_only`, taps beyond an end give their weight to the
+/// rest.
+Value sample_cubic(Value x, int64_t axis, Value coordinates, double a, bool inside_only);
+
+}  // namespace supple::ops
