@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "shape/bounds.h"
 #include "tools/inputs.h"
+#include "tools/subscripts.h"
 
 namespace supple::tools {
 namespace {
@@ -81,8 +82,9 @@ void fix_by_name(const std::string& name, int64_t size, const Sizes& all, Sizes&
 /// Changes one open size at a time, each time to meet the first requirement that fails.
 class SizeSearch {
  public:
-  SizeSearch(const Graph& graph, Sizes& sizes, const Sizes& fixed) : sizes_(sizes), fixed_(fixed) {
-    for (const Requirement& requirement : graph.facts().requirements()) {
+  SizeSearch(const std::vector<Requirement>& requirements, Sizes& sizes, const Sizes& fixed)
+      : sizes_(sizes), fixed_(fixed) {
+    for (const Requirement& requirement : requirements) {
       DimSet used;
       collect_symbols(requirement.value, used);
       // The others involve sizes that depend on data.
@@ -92,13 +94,15 @@ class SizeSearch {
     }
   }
 
-  void run() {
+  /// Whether it met them all.
+  bool run() {
     for (int repair = 0; repair < kMostRepairs; ++repair) {
       const size_t failing = first_failure();
-      if (failing == requirements_.size()) return;
+      if (failing == requirements_.size()) return true;
       // A change that breaks an earlier requirement is a last resort, and the next round must mend that one.
-      if (!meet(failing, /*keep_earlier=*/true) && !meet(failing, /*keep_earlier=*/false)) return;
+      if (!meet(failing, /*keep_earlier=*/true) && !meet(failing, /*keep_earlier=*/false)) break;
     }
+    return false;
   }
 
  private:
@@ -161,7 +165,11 @@ DimMap<Dim> choose_sizes(const Graph& graph, const InputRequest& request) {
   Sizes fixed = sizes_of_tensors(graph, request.tensors);
   for (const auto& [name, size] : request.sizes) fix_by_name(name, size, sizes, fixed);
   for (const auto& [symbol, size] : fixed) sizes[symbol] = size;
-  SizeSearch(graph, sizes, fixed).run();
+
+  std::vector<Requirement> wanted = graph.facts().requirements();
+  std::ranges::move(subscript_requirements(graph), std::back_inserter(wanted));
+  if (Sizes found = sizes; SizeSearch(wanted, found, fixed).run()) return found;
+  SizeSearch(graph.facts().requirements(), sizes, fixed).run();
   return sizes;
 }
 
