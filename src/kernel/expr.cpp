@@ -164,7 +164,7 @@ std::optional<std::vector<Dim>> to_dims(const std::vector<Expr>& exprs) {
 Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
   if (std::ranges::equal(operands, expr->operands, {}, &Expr::get, &Expr::get)) return expr;
   switch (expr->kind) {
-    case ExprKind::Apply: return splat(operation(expr->op, std::move(operands), expr->dtype), expr->lanes);
+    case ExprKind::Apply: return operation(expr->op, std::move(operands), expr->dtype);
     case ExprKind::Guard: return guard(operands[0], operands[1], operands[2]);
     case ExprKind::Check:
       return checked(operands[0], operands[1], expr->number, {operands.begin() + 2, operands.end()});

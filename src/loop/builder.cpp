@@ -1,0 +1,111 @@
+#include "loop/builder.h"
+
+#include <utility>
+
+#include "shape/bounds.h"
+
+namespace supple::loop {
+
+std::vector<Dim> Builder::split_into_tasks(const Shape& extents) {
+  function_.tasks = product(extents);
+  if (function_.tasks != 1) function_.task = Symbol::index("task", function_.tasks);
+  return unflatten(function_.task, extents);
+}
+
+std::string Builder::declare(const std::string& name, DType dtype, const Dim& count) {
+  constexpr int64_t kMostLocalBytes = 4096;
+  const bool local = count.is_constant() && count.constant_term() <= kMostLocalBytes / size_of(dtype);
+  return function_.buffers
+      .emplace_back(Buffer{local ? Buffer::Kind::Local : Buffer::Kind::Scratch, fresh(name), dtype, count})
+      .name;
+}
+
+std::string Builder::fresh(const std::string& name) {
+  return name + "_" + std::to_string(name_counts_[name]++);
+}
+
+Block Builder::capture(const Body& body) {
+  Block block;
+  Block* outer = std::exchange(block_, &block);
+  body();
+  block_ = outer;
+  return block;
+}
+
+void Builder::repeat(const std::string& name, const Dim& extent, const IndexedBody& body) {
+  unroll(name, extent, 1, body);
+}
+
+void Builder::unroll(const std::string& name, const Dim& extent, int64_t most, const IndexedBody& body) {
+  if (extent.is_constant() && extent.constant_term() <= most) {
+    for (int64_t i = 0; i < extent.constant_term(); ++i) body(i);
+    return;
+  }
+  const Symbol index = Symbol::index(fresh(name), extent);
+  append({.kind = StmtKind::For, .symbol = index, .body = capture([&] { body(index); })});
+}
+
+void Builder::lanes(int width, const Dim& active, const IndexedBody& body) {
+  if (width == 1) return body(0);
+  const Symbol lane = Symbol::index("lane", min(active, width));
+  append({.kind = StmtKind::Lanes, .symbol = lane, .width = width, .body = capture([&] { body(lane); })});
+}
+
+void Builder::vector_loop(const Dim& extent, int width, int64_t most_unrolled, const IndexedBody& body) {
+  const Dim whole = floor_div(extent, width);
+  unroll("vector", whole, most_unrolled, [&](const Dim& vector) {
+    lanes(width, width, [&](const Dim& lane) { body(vector * width + lane); });
+  });
+  const Dim rest = extent - whole * width;
+  when(less(Dim(0), rest), [&] { lanes(width, rest, [&](const Dim& lane) { body(whole * width + lane); }); });
+}
+
+void Builder::when(const Expr& condition, const Body& body, const Body& otherwise) {
+  if (is_true(condition)) return body();
+  if (is_false(condition)) return otherwise ? otherwise() : void();
+  append({.kind = StmtKind::If,
+          .condition = condition,
+          .body = capture(body),
+          .otherwise = otherwise ? capture(otherwise) : Block()});
+}
+
+Dim Builder::let(const std::string& name, const Dim& value) {
+  if (value.is_constant() || Symbol::from(value)) return value;
+  const Symbol symbol = Symbol::bounded(fresh(name), value, value);
+  append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
+  return symbol;
+}
+
+Dim Builder::let_index(const std::string& name, const Expr& value, const Dim& extent) {
+  if (extent == 1) return 0;
+  if (as_dim(value) != nullptr && value->dim.is_constant()) return value->dim;
+  const Symbol symbol = Symbol::index(fresh(name), extent);
+  append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
+  return symbol;
+}
+
+void Builder::assign(const Expr& variable, const Expr& value) {
+  append({.kind = StmtKind::Assign, .name = variable->name, .value = splat(value, variable->lanes)});
+}
+
+void Builder::store(const std::string& buffer, const Expr& offset, const Expr& value) {
+  append({.kind = StmtKind::Store, .name = buffer, .value = value, .offset = offset});
+}
+
+std::string Builder::alias(const std::string& buffer, const Expr& offset, const Expr& condition,
+                           const std::string& fallback) {
+  std::string name = fresh("row");
+  append({.kind = StmtKind::Alias,
+          .name = name,
+          .offset = offset,
+          .condition = condition && !is_true(condition) ? condition : Expr(),
+          .buffer = buffer,
+          .fallback = fallback});
+  return name;
+}
+
+void Builder::prefetch(const std::string& buffer, const Expr& offset) {
+  append({.kind = StmtKind::Prefetch, .name = buffer, .offset = offset});
+}
+
+}  // namespace supple::loop

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "loop/loop.h"
+
+namespace supple::loop {
+
+/// Appends statements to a function. Each construct with a body takes a callback that appends the body, and
+/// disappears where its bounds or condition make it trivial.
+class Builder {
+ public:
+  using Body = std::function<void()>;
+  using IndexedBody = std::function<void(const Dim&)>;
+
+  explicit Builder(Function& function) : function_(function), block_(&function.body) {}
+
+  Function& function() { return function_; }
+
+  /// Makes one task for each point of `extents`, and returns the running task's point.
+  std::vector<Dim> split_into_tasks(const Shape& extents);
+
+  /// Declares a private buffer, local if it is small and else scratch, and returns its name.
+  std::string declare(const std::string& name, DType dtype, const Dim& count);
+  /// `name`, made distinct from every other in the function.
+  std::string fresh(const std::string& name);
+
+  void repeat(const std::string& name, const Dim& extent, const IndexedBody& body);
+  /// The same, unrolled if the extent is a constant of at most `most`.
+  void unroll(const std::string& name, const Dim& extent, int64_t most, const IndexedBody& body);
+  /// One vector's worth: `body` for each lane below `active`, which is 1 to `width`.
+  void lanes(int width, const Dim& active, const IndexedBody& body);
+  /// A loop in whole vectors, up to `most_unrolled` of them unrolled, and then a masked tail.
+  void vector_loop(const Dim& extent, int width, int64_t most_unrolled, const IndexedBody& body);
+  void when(const Expr& condition, const Body& body, const Body& otherwise = nullptr);
+
+  /// A symbol for `value` that keeps its bounds and hides its form, so that what is built on it stays small.
+  Dim let(const std::string& name, const Dim& value);
+  /// A symbol in `[0, extent)` for `value`.
+  Dim let_index(const std::string& name, const Expr& value, const Dim& extent);
+  void assign(const Expr& variable, const Expr& value);
+  void store(const std::string& buffer, const Expr& offset, const Expr& value);
+  /// Returns the name of `buffer` from `offset` on, or of `fallback` unless `condition` holds.
+  std::string alias(const std::string& buffer, const Expr& offset, const Expr& condition = {},
+                    const std::string& fallback = {});
+  void prefetch(const std::string& buffer, const Expr& offset);
+  void append(Stmt stmt) { block_->push_back(std::move(stmt)); }
+
+ private:
+  Block capture(const Body& body);
+
+  Function& function_;
+  Block* block_;
+  std::map<std::string, int> name_counts_;
+};
+
+}  // namespace supple::loop

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <functional>
+
+#include "kernel/expr.h"
+
+// The loop IR: explicit loops, flat buffers and vectors. Kernels and the host program are both written in it.
+namespace supple::loop {
+
+enum class StmtKind : std::uint8_t {
+  For,     ///< Runs `body` for each value of the index `symbol`.
+  Lanes,   ///< Runs `body` for each value of `symbol`, whose extent is 1 to `width`, all at once. Vectorising
+           ///< removes it.
+  If,      ///< Runs `body` if `condition` holds, else `otherwise`.
+  Let,     ///< Gives `symbol` the i64 `value` for the rest of the block.
+  Assign,  ///< Sets the variable `name` to `value`.
+  Store,   ///< Writes `value` to the buffer `name` at `offset`, its lanes `stride` apart, where `condition`
+           ///< holds.
+  Alias,   ///< Makes `name` the buffer `buffer` from `offset` on; or, unless `condition` holds, all of
+           ///< `fallback`.
+  Prefetch,  ///< Hints that the buffer `name` will be used at `offset`, which may be out of bounds.
+  Call,      ///< In the host program: calls `function` with `arguments`, and gives `symbol` the result.
+};
+
+/// What the host program can ask for. When one of these fails, so does the program.
+enum class HostFunction : std::uint8_t {
+  TensorData,      ///< (tensor): the address of an input or constant.
+  TensorSize,      ///< (tensor, axis).
+  Threads,         ///< ().
+  Allocate,        ///< (bytes).
+  AllocateOutput,  ///< (output, sizes...).
+  Launch,          ///< (kernel, tasks, work, scratch bytes, first message, step, arguments...).
+  Read,            ///< (address).
+  Fail,            ///< (message, sizes...).
+};
+
+struct Stmt;
+using Block = std::vector<Stmt>;
+
+/// A statement. Its kind says which fields count; an absent `condition` is true.
+struct Stmt {
+  StmtKind kind;
+  Dim symbol = {};
+  std::string name = {};
+  Expr value = {};
+  Expr offset = {};
+  Expr condition = {};
+  Dim stride = 1;
+  int width = 1;
+  std::string buffer = {};
+  std::string fallback = {};
+  HostFunction function = HostFunction::Threads;
+  std::vector<Dim> arguments = {};
+  Block body = {};
+  Block otherwise = {};
+};
+
+struct Buffer {
+  enum class Kind : std::uint8_t {
+    Input,
+    Output,
+    /// Private to the running task, and of a size known only at launch.
+    Scratch,
+    /// Private, small, and of constant size.
+    Local,
+  };
+
+  Kind kind;
+  std::string name;
+  DType dtype;
+  Dim count;
+};
+
+/// One version of a kernel, as the work of a single task. Tasks are independent.
+struct Function {
+  /// The kernel's inputs, then its outputs, then private buffers.
+  std::vector<Buffer> buffers;
+  /// The symbols whose values a launch passes.
+  std::vector<Symbol> sizes;
+  /// The task's number, or 0 if there is always just one.
+  Dim task = 0;
+  Dim tasks = 1;
+  /// A rough count of the vector operations in all tasks.
+  Dim work = 0;
+  Block body;
+
+  /// Where a Scratch buffer starts in the task's scratch memory. Null gives the end of the last.
+  Dim scratch_offset(const Buffer* buffer = nullptr) const;
+};
+
+/// A kernel's code, and when to use it.
+struct Version {
+  /// The first version whose condition is not 0 runs. The last one's is 1.
+  Dim condition;
+  Function function;
+};
+
+Expr variable(std::string name, DType dtype, int lanes = 1);
+Expr load(std::string buffer, DType dtype, const Expr& offset);
+/// `lanes` elements, `stride` apart from a scalar offset, or at a vector of offsets. Lanes that `mask` leaves
+/// out are not read, and are 0.
+Expr load_vector(std::string buffer, DType dtype, const Expr& offset, int lanes, const Dim& stride = 1,
+                 const Expr& mask = {});
+Expr ramp(int lanes, DType dtype);
+/// True in the first `active` lanes; null if that is provably all of them.
+Expr first_lanes(const Dim& active, int lanes);
+Expr across(ScalarOp op, const Expr& vector);
+Expr shuffle(const Expr& a, const Expr& b, std::vector<int> picks);
+
+/// Calls `visitor` on every statement, outer ones first.
+void visit(const Block& block, const std::function<void(const Stmt&)>& visitor);
+/// Replaces each statement's expressions by what `rule` gives for them.
+void map_expressions(Block& block, const std::function<Expr(const Expr&)>& rule);
+
+std::string to_text(const Block& block);
+std::string to_text(const Function& function, const std::string& name);
+
+}  // namespace supple::loop

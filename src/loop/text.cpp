@@ -1,0 +1,78 @@
+// The loop IR, printed for people.
+#include "base/text.h"
+
+#include <array>
+
+#include "kernel/expr_text.h"
+#include "loop/loop.h"
+
+namespace supple::loop {
+namespace {
+
+constexpr std::array kHostFunctions = {"tensor_data",     "tensor_size", "threads", "allocate",
+                                       "allocate_output", "launch",      "read",    "fail"};
+constexpr std::array kBufferKinds = {"input", "output", "scratch", "local"};
+
+std::string index_range(const Stmt& stmt) {
+  return fmt::format("{} in 0..{}", stmt.symbol.str(), Symbol::from(stmt.symbol).value().extent().str());
+}
+
+std::string head_of(const Stmt& stmt) {
+  using supple::to_text;
+  const auto dim_text = [](const Dim& dim) { return dim.str(); };
+  const std::string condition = stmt.condition ? " if " + to_text(stmt.condition) : "";
+  switch (stmt.kind) {
+    case StmtKind::For: return "for " + index_range(stmt);
+    case StmtKind::Lanes: return fmt::format("lanes<{}> {}", stmt.width, index_range(stmt));
+    case StmtKind::If: return condition.substr(1);
+    case StmtKind::Let: return fmt::format("let {} = {}", stmt.symbol.str(), to_text(stmt.value));
+    case StmtKind::Assign: return fmt::format("{} = {}", stmt.name, to_text(stmt.value));
+    case StmtKind::Store:
+      return fmt::format("{}[{}{}] = {}{}", stmt.name, to_text(stmt.offset),
+                         stmt.stride == 1 ? "" : " step " + stmt.stride.str(), to_text(stmt.value),
+                         condition);
+    case StmtKind::Alias:
+      return fmt::format("alias {} = {}[{}..]{}", stmt.name, stmt.buffer, to_text(stmt.offset),
+                         stmt.condition ? condition + " else " + stmt.fallback : "");
+    case StmtKind::Prefetch: return fmt::format("prefetch {}[{}]", stmt.name, to_text(stmt.offset));
+    case StmtKind::Call: break;
+  }
+  return fmt::format("{}{}({})", stmt.symbol.is_constant() ? "" : "let " + stmt.symbol.str() + " = ",
+                     kHostFunctions.at(static_cast<size_t>(stmt.function)), join(stmt.arguments, dim_text));
+}
+
+void print(const Block& block, const std::string& indent, std::string& text) {
+  for (const Stmt& stmt : block) {
+    text += indent + head_of(stmt);
+    if (stmt.kind == StmtKind::For || stmt.kind == StmtKind::Lanes || stmt.kind == StmtKind::If) {
+      text += " {\n";
+      print(stmt.body, indent + "  ", text);
+      if (!stmt.otherwise.empty()) text += indent + "} else {\n";
+      print(stmt.otherwise, indent + "  ", text);
+      text += indent + "}";
+    }
+    text += "\n";
+  }
+}
+
+}  // namespace
+
+std::string to_text(const Block& block) {
+  std::string text;
+  print(block, "", text);
+  return text;
+}
+
+std::string to_text(const Function& function, const std::string& name) {
+  std::string text = fmt::format("function {}({}) for {} of {} tasks {{\n", name,
+                                 join(function.sizes, [](const Symbol& size) { return size.str(); }),
+                                 function.task.str(), function.tasks.str());
+  for (const Buffer& buffer : function.buffers) {
+    text += fmt::format("  {} {}: {}[{}]\n", kBufferKinds.at(static_cast<size_t>(buffer.kind)), buffer.name,
+                        short_name(buffer.dtype), buffer.count.str());
+  }
+  print(function.body, "  ", text);
+  return text + "}\n";
+}
+
+}  // namespace supple::loop

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "loop/loop.h"
+
+namespace supple::loop {
+
+/// Removes float16 and bfloat16: buffers hold their bits as u16, and values travel as float32, rounded after
+/// each operation. The conversions are integer arithmetic, so no target needs to know these types.
+void widen_halves(Function& function);
+
+}  // namespace supple::loop

@@ -1,0 +1,74 @@
+#include "machine/machine.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/cpu.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace supple {
+namespace {
+
+/// Within an architecture, the most capable comes last.
+std::vector<Machine> known_machines() {
+  const std::vector<std::string> v2 = {"sse4.2", "popcnt"};
+  std::vector<std::string> v3 = v2;
+  v3.insert(v3.end(), {"avx2", "fma", "bmi", "bmi2"});
+  std::vector<std::string> v4 = v3;
+  v4.insert(v4.end(), {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"});
+  return {
+      {.name = "x86-64", .architecture = "x86-64", .features = {}, .rounds = false},
+      {.name = "x86-64-v2", .architecture = "x86-64", .features = v2},
+      {.name = "x86-64-v3", .architecture = "x86-64", .features = v3, .vector_bytes = 32},
+      {.name = "x86-64-v4",
+       .architecture = "x86-64",
+       .features = v4,
+       .vector_bytes = 64,
+       .vector_registers = 32,
+       .level2_bytes = 1 << 20},
+      {.name = "aarch64", .architecture = "aarch64", .features = {"neon"}, .vector_registers = 32},
+  };
+}
+
+}  // namespace
+
+int Machine::lanes(DType dtype) const { return std::max(vector_bytes / std::max(size_of(dtype), 4), 1); }
+
+Machine find_machine(const std::string& target) {
+  const std::vector<Machine> machines = known_machines();
+  for (auto machine = machines.rbegin(); machine != machines.rend(); ++machine) {
+    if (machine->name == target) return *machine;
+    if (target == "host" && machine->architecture == host_architecture() &&
+        std::ranges::all_of(machine->features, host_has_feature)) {
+      Machine host = *machine;
+      host.is_host = true;
+      if (const std::int64_t bytes = host_level2_bytes(); bytes > 0) host.level2_bytes = bytes;
+      return host;
+    }
+  }
+  throw InputError(fmt::format("unknown target {}: choose one of host, {}", quote(target),
+                               join(machines, [](const Machine& machine) { return machine.name; })));
+}
+
+RegisterTile choose_tile(const Machine& machine, DType dtype, std::optional<std::int64_t> columns) {
+  // Each row needs a general register for its address.
+  constexpr int kMostRows = 8;
+  const int lanes = machine.lanes(dtype);
+  RegisterTile best{};
+  double best_time = 0;
+  for (int vectors = machine.vector_registers / 8; vectors >= 1; --vectors) {
+    // Beside the sums: one row of the right operand, a broadcast element of the left, and one to spare.
+    const RegisterTile tile{std::min((machine.vector_registers - vectors - 2) / vectors, kMostRows), vectors,
+                            lanes};
+    const std::int64_t width = tile.columns();
+    const auto padded = static_cast<double>((columns.value_or(width) + width - 1) / width * width);
+    const double loads_per_product = static_cast<double>(tile.rows + vectors) / (tile.rows * vectors);
+    const double time = padded / static_cast<double>(std::max<std::int64_t>(columns.value_or(width), 1)) *
+                        (1 + (0.25 * loads_per_product) + (vectors == 1 ? 0.25 : 0));
+    if (best.rows == 0 || time < best_time) std::tie(best, best_time) = std::pair(tile, time);
+  }
+  return best;
+}
+
+}  // namespace supple

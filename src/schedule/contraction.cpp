@@ -1,0 +1,423 @@
+// A task computes a block of rows for one panel of columns. It walks the reduction in blocks whose part of
+// the panel stays in L2, and for each runs register tiles down the rows, while prefetching the block that
+// comes next. A tile's sums go through a small buffer in L1 to the epilogue, which is therefore compiled
+// once, as a plain loop, however many shapes of tile there are.
+#include "schedule/contraction.h"
+
+#include <algorithm>
+
+#include "base/memory.h"
+#include "schedule/direct.h"
+#include "shape/bounds.h"
+
+namespace supple::schedule {
+namespace {
+
+int64_t tune(const char* name, int64_t value) {
+  const char* text = getenv(name);
+  return text ? atol(text) : value;
+}  // TUNE
+
+/// A run of taps and, within each, a run of the depth.
+struct ReductionBlock {
+  Dim number;
+  Dim first_tap;
+  Dim taps;
+  Dim first_depth;
+  Dim depth;
+};
+
+/// The rows of one register tile.
+struct TileRows {
+  /// The tile's number in its block, and the number of tiles there.
+  Dim number;
+  Dim total;
+  /// Counted from the start of the block.
+  Dim first;
+  Dim count;
+};
+
+class ContractionEmitter {
+ public:
+  ContractionEmitter(const Contraction& contraction, RightAccess access, const Machine& machine,
+                     loop::Builder& builder)
+      : c_(contraction),
+        access_(access),
+        machine_(machine),
+        builder_(builder),
+        dtype_(contraction.nest.term->dtype),
+        width_(contraction.tile.columns()),
+        tap_count_(product(extents_of(contraction.taps))),
+        left_(as_padded_load(contraction.left)) {
+    const bool pads_with_zero =
+        left_ && (!left_->fill || as_literal(left_->fill).value_or(Scalar{}).integer == 0);
+    if (!pads_with_zero || depends_on(left_->condition, c_.depth) ||
+        !stride_along(left_->load->operands[0], c_.depth)) {
+      left_.reset();
+    }
+    if (left_ && left_->fill && stride_along(left_->load->operands[0], c_.depth) != Dim(1)) left_.reset();
+    choose_reduction_blocks();
+  }
+
+  void emit(const Dim& threads) {
+    const Dim panels = ceil_div(c_.column.extent(), width_);
+    // A staged left operand serves all panels, so then a task takes them all.
+    const Dim panel = choose_task(left_ ? panels : 1, threads);
+    sums_ = builder_.declare("sums", dtype_, (block_count_ == 1 ? Dim(c_.tile.rows) : most_rows_) * width_);
+    if (access_ == RightAccess::Staged)
+      staged_right_ = builder_.declare("panel", dtype_, block_taps_ * block_depth_ * width_);
+    if (left_) {
+      if (left_->fill) zeros_ = cleared("zeros", block_depth_);
+      emit_panel(panel);
+    } else {
+      stage_left();
+      builder_.repeat("panel", panels, [&](const Dim& each) { emit_panel(each); });
+    }
+  }
+
+ private:
+  void choose_reduction_blocks() {
+    // The block in use, the one being prefetched, and the rows that stream past all share L2.
+    const int64_t most =
+        std::clamp<int64_t>(machine_.level2_bytes / 8 / (width_ * size_of(dtype_)), 64, tune("KC", 512));
+    const Dim depth = c_.depth.extent();
+    depth_blocks_ = max(ceil_div(depth, most), 1);
+    block_depth_ = most;
+    block_taps_ = 1;
+    if (depth.is_constant()) {
+      block_depth_ = depth_blocks_ == 1 ? depth : ceil_div(ceil_div(depth, depth_blocks_), 16) * 16;
+      depth_blocks_ = max(ceil_div(depth, block_depth_), 1);
+      block_taps_ = max(ceil_div(tap_count_, ceil_div(tap_count_, max(floor_div(most, block_depth_), 1))), 1);
+    }
+    block_count_ = max(ceil_div(tap_count_, block_taps_), 1) * depth_blocks_;
+  }
+
+  /// Fixes the batch and the block of rows for the running task, and returns its panel.
+  Dim choose_task(const Dim& panels, const Dim& threads) {
+    constexpr int64_t kTasksPerThread = 4;
+    const int64_t tile_rows = c_.tile.rows;
+    const Shape batch = extents_of(c_.batch);
+    const Dim rows = c_.row_count();
+    const Dim tiles = ceil_div(rows, tile_rows);
+    // Blocks are as tall as the caches like, unless that would leave threads idle.
+    const int64_t most_tiles = machine_.lanes() == 1 ? 1 : tune("MT", 32);
+    const Dim wanted = max(ceil_div(tiles, most_tiles),
+                           ceil_div(threads * kTasksPerThread, max(product(batch) * panels, 1)));
+    const Dim blocks = min(wanted, tiles);
+    most_rows_ = min(most_tiles, tiles) * tile_rows;
+
+    Shape extents = batch;
+    extents.push_back(blocks * panels);
+    std::vector<Dim> task = builder_.split_into_tasks(extents);
+    for (size_t i = 0; i < batch.size(); ++i)
+      point_[c_.batch[i]] = builder_.let_index("batch", task[i], batch[i]);
+    const Dim position = builder_.let_index("position", task.back(), extents.back());
+    const Dim block_count = builder_.let("blocks", blocks);
+    // Neighbouring tasks go to one thread. They share the larger operand, so that each thread reads only part
+    // of it.
+    const Expr by_panel = less_equal(rows, c_.column.extent());
+    const Dim block = builder_.let_index(
+        "block", select(by_panel, mod(position, block_count), floor_div(position, panels)), blocks);
+    const Dim panel = builder_.let_index(
+        "panel", select(by_panel, floor_div(position, block_count), mod(position, panels)), panels);
+
+    first_row_ = builder_.let_index("first_row", floor_div(block * tiles, block_count) * tile_rows, rows);
+    const Dim end = min(floor_div((block + 1) * tiles, block_count) * tile_rows, rows);
+    block_rows_ = rows.is_constant() && tiles == 1
+                      ? rows
+                      : builder_.let_index("last_row", end - first_row_ - 1, most_rows_) + 1;
+    return panel;
+  }
+
+  std::string cleared(const std::string& name, const Dim& count) {
+    std::string buffer = builder_.declare(name, dtype_, count);
+    builder_.vector_loop(count, c_.tile.lanes, 1,
+                         [&](const Dim& i) { builder_.store(buffer, i, literal(0.0, dtype_)); });
+    return buffer;
+  }
+
+  /// `expr` in the running task, at a row of its block.
+  Expr at_row(const Expr& expr, const Dim& row) const {
+    return substitute(substitute(expr, point_),
+                      pair_up(c_.rows, unflatten(first_row_ + row, extents_of(c_.rows))));
+  }
+
+  Expr at_tap(const Expr& expr, const Dim& tap) const {
+    return substitute(expr, pair_up(c_.taps, unflatten(tap, extents_of(c_.taps))));
+  }
+
+  /// Appends loops that store `value` at each point of `indices`.
+  void copy(const std::string& buffer, const Dim& offset, const Expr& value, std::vector<Symbol> indices) {
+    Nest nest;
+    nest.indices = std::move(indices);
+    nest.buffer = buffer;
+    nest.offset = offset;
+    nest.value = value;
+    emit_loops(nest, machine_, builder_);
+  }
+
+  /// Computes the block's rows of the left operand into a dense buffer: this is where a prologue runs.
+  void stage_left() {
+    const Dim length = tap_count_ * c_.depth.extent();
+    staged_left_ = builder_.declare("left", dtype_, most_rows_ * length);
+    const Symbol row = Symbol::index("row", block_rows_);
+    builder_.repeat("tap", tap_count_, [&](const Dim& tap) {
+      copy(staged_left_, row * length + tap * c_.depth.extent() + c_.depth, at_tap(at_row(c_.left, row), tap),
+           {row, c_.depth});
+    });
+  }
+
+  void stage_right(const ReductionBlock& block) {
+    const Symbol depth = Symbol::index("depth", block.depth);
+    const Symbol column = Symbol::index("column", columns_);
+    // Columns past the end take part in the arithmetic, and stale bits there could be slow subnormals.
+    builder_.when(less(columns_, Dim(width_)), [&] {
+      const Symbol position = Symbol::index("position", block.taps * block.depth * width_);
+      copy(staged_right_, position, literal(0.0, dtype_), {position});
+    });
+    builder_.repeat("tap", block.taps, [&](const Dim& tap) {
+      copy(staged_right_, (tap * block.depth + depth) * width_ + column,
+           right_at(block.first_tap + tap, block.first_depth + depth, column), {depth, column});
+    });
+  }
+
+  Expr right_at(const Dim& tap, const Dim& depth, const Dim& column) const {
+    DimMap<Dim> point = point_;
+    point.insert({{c_.depth, depth}, {c_.column, first_column_ + column}});
+    return at_tap(substitute(c_.right, point), tap);
+  }
+
+  void emit_panel(const Dim& panel) {
+    first_column_ = panel * width_;
+    columns_ = builder_.let("columns", min(width_, c_.column.extent() - first_column_));
+    builder_.repeat("part", block_count_, [&](const Dim& number) {
+      ReductionBlock block;
+      block.number = number;
+      block.first_tap = floor_div(number, depth_blocks_) * block_taps_;
+      block.taps = builder_.let("taps", min(block_taps_, tap_count_ - block.first_tap));
+      block.first_depth = mod(number, depth_blocks_) * block_depth_;
+      block.depth = builder_.let("depth", min(block_depth_, c_.depth.extent() - block.first_depth));
+      if (access_ == RightAccess::Staged) stage_right(block);
+
+      const Dim tiles = ceil_div(block_rows_, c_.tile.rows);
+      builder_.repeat("tile", tiles, [&](const Dim& tile) {
+        const Dim first = tile * c_.tile.rows;
+        const TileRows rows{tile, tiles, first, builder_.let("rows", min(c_.tile.rows, block_rows_ - first))};
+        dispatch_tile(block, rows, tile_heights());
+        builder_.when(less_equal(block_count_ - 1, number), [&] { emit_epilogue(rows); });
+      });
+    });
+  }
+
+  /// The numbers of rows that a tile can have, tallest first.
+  std::vector<int> tile_heights() const {
+    const Dim rows = c_.row_count();
+    std::vector<int> heights;
+    for (int height = c_.tile.rows; height >= 1; --height) {
+      const bool as_last = !rows.is_constant() || rows.constant_term() % c_.tile.rows == height;
+      if ((height == c_.tile.rows || as_last) && !is_at_most(rows, height - 1)) heights.push_back(height);
+    }
+    return heights;
+  }
+
+  void dispatch_tile(const ReductionBlock& block, const TileRows& rows, std::span<const int> heights) {
+    if (heights.empty()) return;
+    builder_.when(
+        heights.size() == 1 ? truth(true) : equal(rows.count, Dim(heights[0])),
+        [&] { emit_tile(block, rows, heights[0]); }, [&] { dispatch_tile(block, rows, heights.subspan(1)); });
+  }
+
+  /// Where a row's run of the left operand starts at a tap, and the step from one element to the next.
+  std::pair<std::string, Dim> left_row(const ReductionBlock& block, const Dim& row, const Dim& tap) {
+    if (!left_)
+      return {builder_.alias(staged_left_, (row * tap_count_ + tap) * c_.depth.extent() + block.first_depth),
+              1};
+    const Expr offset = at_tap(at_row(left_->load->operands[0], row), tap);
+    const Expr inside = at_tap(at_row(left_->condition, row), tap);
+    return {builder_.alias(left_->load->name, substitute(offset, {{c_.depth, block.first_depth}}), inside,
+                           zeros_),
+            stride_along(offset, c_.depth).value()};
+  }
+
+  Expr right_vector(const ReductionBlock& block, const Dim& tap, const Dim& depth, int vector) const {
+    const int lanes = c_.tile.lanes;
+    const int64_t column = int64_t{vector} * lanes;
+    if (access_ == RightAccess::Staged) {
+      return loop::load_vector(staged_right_, dtype_, (tap * block.depth + depth) * width_ + column, lanes);
+    }
+    const Expr first = right_at(block.first_tap + tap, block.first_depth + depth, 0);
+    const Expr mask = access_ == RightAccess::InPlace ? loop::first_lanes(columns_ - column, lanes) : Expr();
+    return loop::load_vector(first->name, dtype_, first->operands[0]->dim + column, lanes, 1, mask);
+  }
+
+  /// Requests this step's share of the packed block that follows the present one. The tiles of a block divide
+  /// that work, so memory streams for as long as they compute.
+  void prefetch_right(const ReductionBlock& block, const TileRows& rows, const Dim& stride, const Dim& step,
+                      int64_t steps) {
+    const Expr start = right_at(block.first_tap, block.first_depth, 0);
+    const Dim length = block.taps * block.depth;
+    const Dim position = start->operands[0]->dim + length * width_ + (rows.number * length + step) * stride;
+    // Enough requests to reach every line when two tiles share the block.
+    const int64_t lines =
+        std::max<int64_t>(steps * width_ * size_of(dtype_) / static_cast<int64_t>(kAlignment) / 2, 1);
+    for (int64_t i = 0; i < lines; ++i)
+      builder_.prefetch(start->name, position + floor_div(stride * steps * i, lines));
+  }
+
+  /// Adds one step of the reduction to `sums`, which holds a row of vectors for each of `left`.
+  void emit_step(const std::vector<Expr>& sums, const std::vector<std::pair<std::string, Dim>>& left,
+                 const ReductionBlock& block, const Dim& tap, const Dim& depth) {
+    std::vector<Expr> right;
+    for (int vector = 0; vector < c_.tile.vectors; ++vector) {
+      right.push_back(loop::variable(builder_.fresh("right"), dtype_, c_.tile.lanes));
+      builder_.assign(right.back(), right_vector(block, tap, depth, vector));
+    }
+    for (size_t row = 0; row < left.size(); ++row) {
+      const Expr element = loop::variable(builder_.fresh("left"), dtype_, c_.tile.lanes);
+      builder_.assign(element, loop::load(left[row].first, dtype_, depth * left[row].second));
+      for (size_t vector = 0; vector < right.size(); ++vector) {
+        const Expr& sum = sums[(row * right.size()) + vector];
+        builder_.assign(sum, accumulate(ScalarOp::Add, sum, element * right[vector]));
+      }
+    }
+  }
+
+  /// Enough steps in one iteration that the loop's own instructions do not compete with the arithmetic.
+  int64_t steps_per_iteration(int height) const {
+    if (height != c_.tile.rows || !c_.depth.extent().is_constant()) return 1;
+    int64_t steps = 1;
+    while (steps * height * c_.tile.vectors < tune("KU", 48) &&
+           c_.depth.extent().constant_term() % (2 * steps) == 0 && steps < 4)
+      steps *= 2;
+    return steps;
+  }
+
+  void emit_tile(const ReductionBlock& block, const TileRows& rows, int height) {
+    std::vector<Expr> sums;
+    for (int i = 0; i < height * c_.tile.vectors; ++i) {
+      sums.push_back(loop::variable(builder_.fresh("sum"), dtype_, c_.tile.lanes));
+      builder_.assign(sums.back(), literal(0.0, dtype_));
+    }
+    const bool prefetches = access_ == RightAccess::Packed && machine_.lanes() > 1 && tune("PF", 1);
+    const Dim prefetch_stride = prefetches ? builder_.let("ahead", ceil_div(width_, rows.total)) : 0;
+    const int64_t steps = steps_per_iteration(height);
+    builder_.repeat("tap", block.taps, [&](const Dim& tap) {
+      std::vector<std::pair<std::string, Dim>> left;
+      for (int row = 0; row < height; ++row)
+        left.push_back(left_row(block, rows.first + row, block.first_tap + tap));
+      builder_.repeat("step", floor_div(block.depth, steps), [&](const Dim& iteration) {
+        if (prefetches)
+          prefetch_right(block, rows, prefetch_stride, tap * block.depth + iteration * steps, steps);
+        for (int64_t step = 0; step < steps; ++step)
+          emit_step(sums, left, block, tap, iteration * steps + step);
+      });
+    });
+
+    const auto store_sums = [&](bool adds) {
+      for (int64_t i = 0; i < std::ssize(sums); ++i) {
+        const Dim offset = sums_offset(rows) + i * c_.tile.lanes;
+        builder_.store(sums_, offset,
+                       adds ? sums[i] + loop::load_vector(sums_, dtype_, offset, c_.tile.lanes) : sums[i]);
+      }
+    };
+    builder_.when(less(Dim(0), block.number), [&] { store_sums(true); }, [&] { store_sums(false); });
+  }
+
+  Dim sums_offset(const TileRows& rows) const { return block_count_ == 1 ? 0 : rows.first * width_; }
+
+  void emit_epilogue(const TileRows& rows) {
+    const Symbol row = Symbol::index("row", rows.count);
+    const Symbol column = Symbol::index("column", columns_);
+    const auto place = [&](const Expr& expr) {
+      return substitute(at_row(expr, rows.first + row), {{c_.column, first_column_ + column}});
+    };
+    Nest nest;
+    nest.indices = {row, column};
+    nest.buffer = c_.nest.buffer;
+    nest.offset = place(c_.nest.offset);
+    nest.value = place(c_.nest.finish(loop::load(sums_, dtype_, sums_offset(rows) + row * width_ + column)));
+    emit_loops(nest, machine_, builder_);
+  }
+
+  const Contraction& c_;
+  RightAccess access_;
+  const Machine& machine_;
+  loop::Builder& builder_;
+  DType dtype_;
+  int64_t width_;
+  Dim tap_count_;
+  /// The left operand, if the tiles can read it where it lies.
+  std::optional<PaddedLoad> left_;
+
+  // How the reduction is cut.
+  Dim block_taps_;
+  Dim block_depth_;
+  Dim depth_blocks_;
+  Dim block_count_;
+
+  // The running task's share.
+  DimMap<Dim> point_;
+  Dim most_rows_;
+  Dim first_row_;
+  Dim block_rows_;
+  Dim first_column_;
+  Dim columns_;
+
+  // Private buffers.
+  std::string sums_;
+  std::string zeros_;
+  std::string staged_left_;
+  std::string staged_right_;
+};
+
+}  // namespace
+
+bool Contraction::right_is_contiguous_along(const Symbol& index) const {
+  return right->kind == ExprKind::Load && as_dim(right->operands[0]) != nullptr &&
+         stride_along(right->operands[0], index) == Dim(1);
+}
+
+bool Contraction::right_is_packed(const loop::Function& function) const {
+  if (right->kind != ExprKind::Load || as_dim(right->operands[0]) == nullptr) return false;
+  const int64_t width = tile.columns();
+  const Symbol panel = Symbol::index("panel", ceil_div(column.extent(), width));
+  const Symbol inner = Symbol::index("column", width);
+  const Dim offset = substitute(right->operands[0]->dim, {{column, panel * width + inner}});
+  // Tiles read whole panels, so the last one must be padded.
+  const Dim& count = std::ranges::find(function.buffers, right->name, &loop::Buffer::name)->count;
+  return stride_of(offset, inner) == Dim(1) && stride_of(offset, depth) == Dim(width) &&
+         is_within(offset, count);
+}
+
+std::optional<Contraction> as_contraction(const Nest& original, const Machine& machine) {
+  if (original.reduction != ScalarOp::Add || original.reduced.empty() || original.indices.empty())
+    return std::nullopt;
+  const Nest nest = merge_reduced(original);
+  if (nest.term->kind != ExprKind::Apply || nest.term->op != ScalarOp::Mul || is_half(nest.term->dtype))
+    return std::nullopt;
+  const Expr& left = nest.term->operands[0];
+  const Expr& right = nest.term->operands[1];
+  const Symbol& column = nest.indices.back();
+  if (depends_on(left, column) || !depends_on(right, column)) return std::nullopt;
+
+  Contraction contraction{.nest = nest,
+                          .left = left,
+                          .right = right,
+                          .batch = {},
+                          .rows = {},
+                          .column = column,
+                          .taps = {nest.reduced.begin(), nest.reduced.end() - 1},
+                          .depth = nest.reduced.back(),
+                          .tile = choose_tile(machine, nest.term->dtype, column.extent().constant())};
+  for (const Symbol& index : std::span(nest.indices).first(nest.indices.size() - 1)) {
+    (depends_on(right, index) ? contraction.batch : contraction.rows).push_back(index);
+  }
+  return contraction;
+}
+
+void emit_contraction(const Contraction& contraction, RightAccess access, const Dim& threads,
+                      const Machine& machine, loop::Builder& builder) {
+  ContractionEmitter(contraction, access, machine, builder).emit(threads);
+}
+
+}  // namespace supple::schedule

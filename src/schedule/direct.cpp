@@ -1,0 +1,106 @@
+#include "schedule/direct.h"
+
+#include <algorithm>
+
+#include "schedule/reduction.h"
+#include "schedule/transposition.h"
+#include "shape/bounds.h"
+
+namespace supple::schedule {
+namespace {
+
+/// Whether vectors along `index` beat scalars. A strided access costs about as much as its lanes would one by
+/// one.
+bool pays_to_vectorize(const Nest& nest, const Symbol& index) {
+  constexpr int kArithmeticPerStridedAccess = 8;
+  int strided = is_regular(nest.offset, index) ? 0 : 1;
+  for (const Expr& load : nest.loads()) strided += is_regular(load->operands[0], index) ? 0 : 1;
+  return cost_of(nest.value) >= strided * kArithmeticPerStridedAccess;
+}
+
+void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& builder) {
+  constexpr int kUnrolledCost = 48;
+  const bool vectorizes = !nest.indices.empty() && pays_to_vectorize(nest, nest.indices.back());
+  // Without vectors, a recurrence runs best innermost, where its last result is still in a register or in L1.
+  const bool has_inner = !nest.indices.empty() && (vectorizes || nest.ordered.empty());
+  for_outer(nest, nest.indices.size() - (has_inner ? 1 : 0), builder, [&](const Nest& row) {
+    for_points(row.ordered, builder, [&](DimMap<Dim> point) {
+      if (!has_inner)
+        return builder.store(row.buffer, substitute(row.offset, point), substitute(row.value, point));
+      const Symbol& index = row.indices.back();
+      const int64_t most_unrolled = std::min(kUnrolledCost / (cost_of(row.value) + 1), 4);
+      builder.vector_loop(index.extent(), vectorizes ? machine.lanes() : 1,
+                          std::max<int64_t>(most_unrolled, 1), [&](const Dim& position) {
+                            point[index] = position;
+                            builder.store(row.buffer, substitute(row.offset, point),
+                                          substitute(row.value, point));
+                          });
+    });
+  });
+}
+
+}  // namespace
+
+void for_points(std::span<const Symbol> indices, loop::Builder& builder,
+                const std::function<void(const DimMap<Dim>&)>& body) {
+  if (indices.empty()) return body({});
+  builder.repeat(indices[0].name(), indices[0].extent(), [&](const Dim& value) {
+    for_points(indices.subspan(1), builder, [&](DimMap<Dim> point) {
+      point.emplace(indices[0], value);
+      body(point);
+    });
+  });
+}
+
+void for_outer(const Nest& nest, size_t count, loop::Builder& builder,
+               const std::function<void(const Nest&)>& body) {
+  for_points(std::span(nest.indices).first(count), builder, [&](const DimMap<Dim>& point) {
+    Nest inner = substitute(nest, point);
+    inner.indices.erase(inner.indices.begin(), inner.indices.begin() + static_cast<int64_t>(count));
+    body(inner);
+  });
+}
+
+void emit_loops(const Nest& nest, const Machine& machine, loop::Builder& builder) {
+  if (nest.reduction) return emit_reduction(nest, machine, builder);
+  const std::optional<Nest> transposed = as_transposition(nest, machine);
+  if (!transposed) return emit_pointwise(nest, machine, builder);
+  for_outer(*transposed, transposed->indices.size() - 2, builder,
+            [&](const Nest& plane) { emit_transposition(plane, machine, builder); });
+}
+
+void emit_tasks(const Nest& original, const Machine& machine, loop::Builder& builder) {
+  // About this many elements make a task: enough to hide its index arithmetic, and few enough to share out.
+  constexpr int64_t kTaskElements = 2048;
+  const std::optional<Nest> transposed = as_transposition(original, machine);
+  const Nest& nest = transposed ? *transposed : original;
+  const int64_t lanes = machine.lanes();
+
+  // Each task takes a block of the last two indices, and one value of each of the others.
+  Shape blocks(nest.indices.size(), 1);
+  Dim inner = max(product(extents_of(nest.reduced)) * product(extents_of(nest.ordered)), 1);
+  for (size_t back = 1; back <= std::min<size_t>(blocks.size(), 2); ++back) {
+    const size_t position = blocks.size() - back;
+    const Dim extent = nest.indices[position].extent();
+    const bool in_vectors = back == 1 ? !nest.reduction || !reduces_along_rows(nest) : transposed.has_value();
+    const int64_t unit = in_vectors ? lanes * (back == 1 ? 4 : 1) : 1;
+    const int64_t budget = lanes == 1 ? 1 : kTaskElements;
+    const Dim size = max(floor_div(budget, inner * unit), 1) * unit;
+    blocks[position] = is_at_most(extent, size) ? max(extent, 1) : size;
+    inner = inner * max(min(extent, size), 1);
+  }
+
+  Shape counts;
+  for (size_t i = 0; i < blocks.size(); ++i) counts.push_back(ceil_div(nest.indices[i].extent(), blocks[i]));
+  const std::vector<Dim> task = builder.split_into_tasks(counts);
+  Nest part = nest;
+  for (size_t i = blocks.size(); i-- > 0;) {
+    const Dim extent = nest.indices[i].extent();
+    const Dim start = builder.let_index("block", task[i], counts[i]) * blocks[i];
+    part = restrict_index(part, i, start,
+                          blocks[i] == 1 ? 1 : builder.let("count", min(blocks[i], extent - start)));
+  }
+  emit_loops(part, machine, builder);
+}
+
+}  // namespace supple::schedule

@@ -1,0 +1,90 @@
+#include "schedule/schedule.h"
+
+#include "schedule/contraction.h"
+#include "schedule/direct.h"
+#include "schedule/window.h"
+
+namespace supple::schedule {
+namespace {
+
+/// Builds the versions of one kernel.
+class Scheduler {
+ public:
+  Scheduler(const Kernel& kernel, const Symbol& threads, const Machine& machine)
+      : threads_(threads), machine_(machine) {
+    loop::Builder builder(blank_);
+    nested_ = make_nests(kernel, builder);
+    blank_.sizes = kernel.size_symbols();
+    blank_.sizes.push_back(threads);
+    for (const Nest& nest : nested_.nests) blank_.work = blank_.work + nest.work(machine.lanes());
+    blank_.work = blank_.work * product(extents_of(nested_.rows));
+  }
+
+  std::vector<loop::Version> run() {
+    const Nest& nest = nested_.nests.front();
+    if (nested_.nests.size() > 1) {
+      add_version(1, [&](loop::Builder& builder) { emit_rows(builder); });
+    } else if (const std::optional<Contraction> contraction = as_contraction(nest, machine_)) {
+      add_contraction_versions(*contraction);
+    } else if (is_window(nest, machine_)) {
+      add_version(1, [&](loop::Builder& builder) { emit_window(nest, machine_, builder); });
+    } else {
+      add_direct_version(1);
+    }
+    return std::move(versions_);
+  }
+
+ private:
+  void add_version(const Dim& condition, const std::function<void(loop::Builder&)>& emit) {
+    if (condition == 0 || (!versions_.empty() && versions_.back().condition == 1)) return;
+    loop::Builder builder(versions_.emplace_back(loop::Version{condition, blank_}).function);
+    emit(builder);
+  }
+
+  void add_direct_version(const Dim& condition) {
+    add_version(condition, [&](loop::Builder& builder) {
+      emit_tasks(simplify_indices(nested_.nests.front()), machine_, builder);
+    });
+  }
+
+  void add_contraction_versions(const Contraction& contraction) {
+    const auto add = [&](const Dim& condition, RightAccess access) {
+      add_version(condition, [&](loop::Builder& builder) {
+        emit_contraction(contraction, access, threads_, machine_, builder);
+      });
+    };
+    if (contraction.right_is_packed(blank_)) return add(1, RightAccess::Packed);
+    // Copying the right operand costs as much as a few rows of arithmetic.
+    const Dim rows = contraction.row_count();
+    if (machine_.lanes() > 1 && contraction.right_is_contiguous_along(contraction.column)) {
+      add(is_less(rows, 2 * contraction.tile.rows + 1), RightAccess::InPlace);
+    } else if (contraction.right_is_contiguous_along(contraction.depth)) {
+      add_direct_version(is_less(rows, 3));
+    }
+    add(1, RightAccess::Staged);
+  }
+
+  /// Stitching: a task runs every nest over one row, which stays in cache between them.
+  void emit_rows(loop::Builder& builder) const {
+    const std::vector<Dim> row = builder.split_into_tasks(extents_of(nested_.rows));
+    for (const Nest& nest : nested_.nests) {
+      emit_loops(simplify_indices(substitute(nest, pair_up(nested_.rows, row))), machine_, builder);
+    }
+  }
+
+  const Symbol& threads_;
+  const Machine& machine_;
+  /// The signature and temporaries that every version starts from.
+  loop::Function blank_;
+  NestedKernel nested_;
+  std::vector<loop::Version> versions_;
+};
+
+}  // namespace
+
+std::vector<loop::Version> schedule_kernel(const Kernel& kernel, const Symbol& threads,
+                                           const Machine& machine) {
+  return Scheduler(kernel, threads, machine).run();
+}
+
+}  // namespace supple::schedule
