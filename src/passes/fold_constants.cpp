@@ -1,0 +1,109 @@
+#include "passes/fold_constants.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ops/basic.h"
+#include "reference/reference.h"
+
+namespace supple::passes {
+namespace {
+
+using namespace primitives;  // NOLINT(google-build-using-namespace)
+
+/// A result up to this size is folded whatever it came from.
+constexpr int64_t kSmallElements = int64_t{1} << 16;
+/// The interpreter is slow. A reduction with more terms than this is left to a kernel.
+constexpr int64_t kMostTerms = int64_t{1} << 22;
+
+int64_t count_of(Value value) { return product(value.shape()).constant_term(); }
+
+bool is_quick(Value value) {
+  const Role role = value->primitive->role();
+  if (role != Role::Reduction && role != Role::Contraction) return true;
+  const Value last = value->operands.back();
+  const int64_t terms_in_each =
+      role == Role::Contraction ? count_of(last) / std::max<int64_t>(last.size(-1).constant_term(), 1) : 1;
+  return static_cast<double>(count_of(value)) * static_cast<double>(terms_in_each) <= kMostTerms &&
+         count_of(value->operands[0]) <= kMostTerms;
+}
+
+/// The constant nodes whose values the rest of the graph needs.
+std::vector<Value> find_roots(const Graph& graph) {
+  const std::vector<bool> constant = constant_nodes(graph);
+  std::vector<bool> needed(constant.size());
+  for (const Output& output : graph.outputs()) needed[output.value->id] = true;
+  std::vector<Value> roots;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const Value value(&*node);
+    if (!needed[node->id] && value.as<ReadSize>() == nullptr) continue;
+    if (constant[node->id] && value.as<Broadcast>() == nullptr && value.as<Iota>() == nullptr) {
+      roots.push_back(value);
+    } else {
+      for (const Value& operand : node->operands) needed[operand->id] = true;
+    }
+  }
+  return roots;
+}
+
+}  // namespace
+
+std::vector<bool> constant_nodes(const Graph& graph) {
+  std::vector<bool> constant(graph.nodes().size());
+  // For each constant node, the size of the largest stored tensor behind it.
+  std::vector<int64_t> source_elements(constant.size());
+  for (const Node& node : graph.nodes()) {
+    const Value value(&node);
+    const auto is_known = [&](Value operand) {
+      return constant[operand->id] && operand.as<Pack>() == nullptr;
+    };
+    if (!std::ranges::all_of(node.operands, is_known) || !reference::is_foldable(value) || !is_quick(value))
+      continue;
+    int64_t& source = source_elements[node.id];
+    source = value.as<Constant>() != nullptr ? count_of(value) : 0;
+    for (const Value& operand : node.operands) {
+      source = value.as<Concat>() != nullptr ? source + source_elements[operand->id]
+                                             : std::max(source, source_elements[operand->id]);
+    }
+    constant[node.id] =
+        value.as<Pack>() != nullptr || count_of(value) <= std::max(kSmallElements, 2 * source);
+  }
+  return constant;
+}
+
+std::unique_ptr<Graph> fold_constants(const Graph& graph) {
+  std::set<const Storage*> sources;
+  for (const Node& node : graph.nodes()) {
+    const auto* constant = Value(&node).as<Constant>();
+    if (constant != nullptr && constant->value.owner()) sources.insert(constant->value.owner().get());
+  }
+
+  // Weights lie in the order of their use, so that prefetching past the end of one reaches the next.
+  std::vector<Value> roots = find_roots(graph);
+  std::map<int, size_t> offsets;
+  size_t total = 0;
+  for (auto root = roots.rbegin(); root != roots.rend(); ++root) {
+    offsets[(*root)->id] = total;
+    total += round_up(count_of(*root) * size_of(root->dtype()), kAlignment);
+  }
+  const std::shared_ptr<Storage> weights = allocate_pages(total);
+
+  // The largest go first, while there is most room for their temporary copies.
+  std::ranges::stable_sort(roots, std::greater(), count_of);
+  std::unordered_map<int, Tensor> values;
+  for (const Value& root : roots) {
+    const Tensor value = reference::constant_value(root).value();
+    values[root->id] = Tensor(value.dtype(), value.shape(), weights->data() + offsets[root->id], weights);
+    value.copy_to(values[root->id]);
+    if (value.count() < kSmallElements) continue;
+    for (const Storage* source : sources) source->evict();
+  }
+  const std::unique_ptr<Graph> folded =
+      rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& /*operands*/) {
+        const auto found = values.find(old->id);
+        return found == values.end() ? Value() : ops::constant(into, found->second);
+      });
+  return rewrite(*folded);
+}
+
+}  // namespace supple::passes

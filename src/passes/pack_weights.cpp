@@ -1,0 +1,40 @@
+#include "passes/pack_weights.h"
+
+#include "ops/basic.h"
+#include "passes/fold_constants.h"
+
+namespace supple::passes {
+namespace {
+
+/// `weight`, read from a packed copy. Its first `batch_axes` axes each select a matrix of their own.
+Value through_panels(Value weight, int batch_axes, const Machine& machine) {
+  const Shape shape = weight.shape();
+  const Dim matrices = product(std::span(shape).first(batch_axes));
+  const Dim depth = product(std::span(shape).subspan(batch_axes, shape.size() - batch_axes - 1));
+  const Dim& columns = shape.back();
+  const int64_t width = choose_tile(machine, weight.dtype(), columns.constant()).columns();
+  const Value packed =
+      weight.graph().add(primitives::Pack(width), {ops::reshape(weight, {matrices, depth, columns})});
+  const Value padded =
+      ops::reshape(ops::transpose(packed, {0, 2, 1, 3}), {matrices, depth, packed.size(1) * width});
+  return ops::reshape(ops::narrow(padded, 2, 0, columns), shape);
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> pack_weights(const Graph& graph, const Machine& machine) {
+  const std::vector<bool> constant = constant_nodes(graph);
+  return rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& operands) {
+    if (old->primitive->role() != Role::Contraction || constant[old->id] || !constant[old->operands[1]->id])
+      return Value();
+    const Value weight = operands[1];
+    // A single column, as in a depthwise convolution, is never tiled. Folding makes it dense, which is
+    // enough.
+    if (weight.size(-1) == 1 || weight->type.count() == 0 || weight.as<primitives::Broadcast>() != nullptr)
+      return Value();
+    const int batch_axes = old.as<primitives::Conv>() != nullptr ? 1 : weight.rank() - 2;
+    return into.add(*old->primitive, {operands[0], through_panels(weight, batch_axes, machine)});
+  });
+}
+
+}  // namespace supple::passes

@@ -1,0 +1,163 @@
+#include "passes/stitching.h"
+
+#include <algorithm>
+
+#include "passes/inliner.h"
+#include "shape/bounds.h"
+
+namespace supple::passes {
+namespace {
+
+constexpr size_t kMostUnits = 16;
+/// Without rows a group is a single task, which suits only so many elements.
+constexpr int64_t kMostElementsInOneTask = 16384;
+
+const std::vector<Symbol>& indices_of(const Unit& unit) { return unit.statements.front().indices; }
+
+/// Whether the unit reduces the last axes of its operand, leaving rows.
+bool reduces_rows(const Unit& unit) {
+  const auto* reduce = unit.head.as<primitives::Reduce>();
+  if (reduce == nullptr || unit.statements.front().reduced.empty()) return false;
+  const Shape& shape = unit.head->type.shape;
+  const Shape& before = unit.head->operands[0]->type.shape;
+  const auto first = std::ranges::mismatch(shape, before).in1;
+  return std::all_of(first, shape.end(), [](const Dim& size) { return size == 1; });
+}
+
+bool is_pointwise(const Unit& unit) {
+  return unit.head->primitive->role() == Role::Pointwise || unit.head->primitive->role() == Role::View;
+}
+
+/// Whether `reader` reads `writer`'s result only in the row that it is itself working on.
+bool reads_own_row(const Unit& reader, const Unit& writer, size_t rows) {
+  const std::vector<Expr>& written = writer.statements.back().subscripts;
+  for (const Statement& statement : reader.statements) {
+    for (const Expr& read : reads_of(statement)) {
+      if (read->name != writer.statements.back().target) continue;
+      for (size_t row = 0; row < rows; ++row) {
+        const auto axis = std::ranges::find(written, indices_of(writer)[row],
+                                            [](const Expr& subscript) { return subscript->dim; });
+        if (axis == written.end()) return false;
+        const Dim* subscript = as_dim(read->operands[axis - written.begin()]);
+        if (subscript == nullptr || *subscript != indices_of(reader)[row]) return false;
+      }
+    }
+  }
+  return true;
+}
+
+struct Group {
+  /// Ascending. The group runs where its last unit stood.
+  std::vector<int> members;
+  /// The number of row indices, once a reduction has fixed it.
+  std::optional<size_t> rows;
+};
+
+class Stitcher {
+ public:
+  explicit Stitcher(std::vector<Unit> units)
+      : units_(std::move(units)), readers_(units_.size()), writers_(units_.size()) {
+    std::map<int, int> unit_of_node;
+    for (int position = 0; position < std::ssize(units_); ++position) {
+      const Unit& unit = units_[position];
+      for (const Statement& statement : unit.statements) {
+        for (const Expr& read : reads_of(statement)) {
+          const auto writer = unit_of_node.find(node_id(read->name));
+          if (writer == unit_of_node.end()) continue;
+          writers_[position].insert(writer->second);
+          readers_[writer->second].insert(position);
+        }
+      }
+      unit_of_node[unit.root->id] = position;
+      groups_.push_back(
+          {{position}, reduces_rows(unit) ? std::optional(indices_of(unit).size()) : std::nullopt});
+      group_of_.push_back(position);
+    }
+  }
+
+  std::vector<std::vector<Unit>> run() {
+    for (int position = 0; position < std::ssize(units_); ++position) {
+      // A pointwise unit learns its rows from a group with a reduction. Only then can it take in pointwise
+      // ones.
+      for (const bool with_rows : {true, false}) {
+        for (auto writer = writers_[position].rbegin(); writer != writers_[position].rend(); ++writer) {
+          if (groups_[group_of_[*writer]].rows.has_value() == with_rows)
+            try_to_absorb(position, group_of_[*writer]);
+        }
+      }
+    }
+    std::vector<std::vector<Unit>> result;
+    for (const Group& group : groups_) {
+      if (!group.members.empty()) result.push_back(share_rows(group));
+    }
+    return result;
+  }
+
+ private:
+  bool fits_rows(const Unit& unit, const Shape& rows, int64_t row_length) const {
+    const Shape extents = extents_of(indices_of(unit));
+    if (reduces_rows(unit)) return extents == rows;
+    if (!is_pointwise(unit) || extents.size() < rows.size() ||
+        !std::equal(rows.begin(), rows.end(), extents.begin()))
+      return false;
+    // A row's work is one task, so work far beyond the reduction's would lose its parallelism for little.
+    return likely_value(product(std::span(extents).subspan(rows.size()))) / 8 <=
+           std::max<int64_t>(row_length, 512);
+  }
+
+  void try_to_absorb(int position, int other) {
+    if (other == position) return;
+    Group merged{{}, groups_[position].rows ? groups_[position].rows : groups_[other].rows};
+    std::ranges::merge(groups_[position].members, groups_[other].members, std::back_inserter(merged.members));
+    if (!merged.rows || merged.members.size() > kMostUnits) return;
+
+    const Unit& reduction = units_[*std::ranges::find_if(
+        merged.members, [&](int member) { return reduces_rows(units_[member]); })];
+    const Shape rows = extents_of(indices_of(reduction));
+    const int64_t row_length = likely_value(product(extents_of(reduction.statements.front().reduced)));
+    if (rows.empty() && row_length > kMostElementsInOneTask) return;
+    if (!std::ranges::all_of(merged.members,
+                             [&](int member) { return fits_rows(units_[member], rows, row_length); }))
+      return;
+    for (const int member : merged.members) {
+      for (const int reader : readers_[member]) {
+        const bool inside = std::ranges::binary_search(merged.members, reader);
+        if (inside ? !reads_own_row(units_[reader], units_[member], rows.size()) : reader < position) return;
+      }
+    }
+    for (const int member : merged.members) group_of_[member] = position;
+    groups_[other].members.clear();
+    groups_[position] = std::move(merged);
+  }
+
+  std::vector<Unit> share_rows(const Group& group) {
+    std::vector<Unit> members;
+    for (const int position : group.members) {
+      Unit& unit = members.emplace_back(std::move(units_[position]));
+      if (members.size() == 1) continue;
+      for (Statement& statement : unit.statements) {
+        DimMap<Dim> shared;
+        for (size_t row = 0; row < group.rows.value_or(0); ++row) {
+          shared.emplace(statement.indices[row], indices_of(members.front())[row]);
+          statement.indices[row] = indices_of(members.front())[row];
+        }
+        statement = substitute(statement, shared);
+      }
+    }
+    return members;
+  }
+
+  std::vector<Unit> units_;
+  std::vector<std::set<int>> readers_;
+  std::vector<std::set<int>> writers_;
+  std::vector<Group> groups_;
+  std::vector<int> group_of_;
+};
+
+}  // namespace
+
+std::vector<std::vector<Unit>> stitch_rows(std::vector<Unit> units) {
+  return Stitcher(std::move(units)).run();
+}
+
+}  // namespace supple::passes

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace supple::passes {
+
+/// The statements that write one stored value.
+struct Unit {
+  Value root;
+  /// The reduction or contraction that it starts with, or else the root.
+  Value head;
+  /// Tensors are named after their nodes. Two statements with the same indices are a reduction and its
+  /// epilogue.
+  std::vector<Statement> statements;
+  /// The nodes that went into it.
+  std::vector<Value> nodes;
+};
+
+/// The second half of fusion: joins units that work on the same rows, around the reductions of those rows, so
+/// that a softmax or a norm is one kernel. Returns the groups in an order in which they can run. The units of
+/// a group are changed to share their row indices.
+std::vector<std::vector<Unit>> stitch_rows(std::vector<Unit> units);
+
+}  // namespace supple::passes
