@@ -43,7 +43,7 @@ if(EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
 endif()
 
 # LLVM and lld, linked statically. lld's own CMake targets would pull in the shared LLVM, so its archives go by path.
-llvm_map_components_to_libnames(llvm_archives X86CodeGen X86AsmParser AArch64CodeGen AArch64AsmParser Passes LTO
+llvm_map_components_to_libnames(llvm_archives X86CodeGen X86AsmParser AArch64CodeGen AArch64AsmParser Passes LTO DTLTO
                                 Option DebugInfoDWARF)
 # Debian's LLVM names Polly as a built-in plugin. Supple links without it: see target/cpu/linker.cpp.
 set_target_properties(LLVMExtensions PROPERTIES INTERFACE_LINK_LIBRARIES LLVMSupport)

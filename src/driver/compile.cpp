@@ -1,0 +1,132 @@
+// The pipeline.
+#include "driver/compile.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "driver/kernels.h"
+#include "graph/text.h"
+#include "kernel/text.h"
+#include "passes/channels_last.h"
+#include "passes/fold_constants.h"
+#include "passes/fold_scales.h"
+#include "passes/fuse.h"
+#include "passes/pack_weights.h"
+#include "passes/place_padding.h"
+#include "passes/sharpen_indices.h"
+#include "passes/simplify.h"
+#include "runtime/model.h"
+#include "target/cpu/cpu.h"
+
+namespace supple {
+namespace {
+
+std::atomic<int64_t> compilations = 0;
+std::atomic<int64_t> compiled_ops = 0;
+
+/// Keeps the text of the one stage that was asked for.
+class Dump {
+ public:
+  Dump(const std::string& wanted, std::string& text) : wanted_(wanted), text_(text) {
+    const std::vector<std::string> names = stage_names();
+    if (wanted.empty() || std::ranges::count(names, wanted) != 0) return;
+    throw InputError(fmt::format("unknown stage {}: choose one of {}", quote(wanted), join(names)));
+  }
+
+  void operator()(std::string_view stage, const std::function<std::string()>& print) const {
+    if (stage == wanted_) text_ = print();
+  }
+
+ private:
+  const std::string& wanted_;
+  std::string& text_;
+};
+
+std::string to_text(const Program& program) {
+  return join(program.steps, [](const ProgramStep& step) { return supple::to_text(step.kernel); }, "\n");
+}
+
+std::string to_text(const KernelTable& kernels) {
+  int number = 0;
+  return join(
+      kernels.versions,
+      [&](const loop::Version& version) {
+        return loop::to_text(version.function, fmt::format("kernel_{}", number++));
+      },
+      "\n");
+}
+
+Program optimize(const Graph& source, const Machine& machine, const Dump& dump) {
+  std::unique_ptr<Graph> graph;
+  const auto next = [&](std::string_view stage, std::unique_ptr<Graph> result) {
+    graph = std::move(result);
+    dump(stage, [&] { return to_text(*graph); });
+  };
+  verify(source);
+  next("import", rewrite(source));
+  next("sharpen", passes::sharpen_indices(*graph));
+  next("simplify", passes::simplify(*graph));
+  next("layout", passes::keep_channels_last(*graph));
+  next("scales", passes::fold_scales(*graph));
+  next("padding", passes::place_padding(*graph));
+  next("pack", passes::pack_weights(*graph, machine));
+  next("fold", passes::fold_constants(*graph));
+  verify(*graph);
+  return passes::fuse(*graph);
+}
+
+void count(const Graph& graph) {
+  std::set<std::string_view> sources;
+  for (const Node& node : graph.nodes()) {
+    if (!node.source.empty() && !node.operands.empty()) sources.insert(node.source);
+  }
+  ++compilations;
+  compiled_ops += std::ssize(sources);
+}
+
+}  // namespace
+
+std::vector<std::string> stage_names() {
+  return {"import", "sharpen", "simplify", "layout", "scales", "padding", "pack",
+          "fold",   "kernel",  "schedule", "loop",   "host",   "llvm",    "assembly"};
+}
+
+Compilation compile(const Graph& graph, const CompileOptions& options) {
+  const Machine machine = find_machine(options.target);
+  const int threads = available_threads();
+  Compilation result;
+  const Dump dump(options.dump_stage, result.dump);
+
+  result.program = optimize(graph, machine, dump);
+  dump("kernel", [&] { return to_text(result.program); });
+  KernelTable kernels = schedule_kernels(result.program, machine, threads);
+  dump("schedule", [&] { return to_text(kernels); });
+  lower_kernels(kernels, threads);
+  dump("loop", [&] { return to_text(kernels); });
+  result.memory = plan_memory(result.program);
+  const loop::Block host = build_host_program(result.program, result.memory, kernels, result.artifact);
+  dump("host", [&] { return loop::to_text(host); });
+
+  std::vector<const loop::Function*> functions;
+  for (const loop::Version& version : kernels.versions) functions.push_back(&version.function);
+  cpu::Listing listing = options.dump_stage == "llvm" ? cpu::Listing::Llvm : cpu::Listing::None;
+  if (options.dump_stage == "assembly") listing = cpu::Listing::Assembly;
+  cpu::Code code = cpu::generate(host, functions, machine, threads, listing);
+  if (listing != cpu::Listing::None) result.dump = std::move(code.listing);
+  result.artifact.image = std::move(code.image);
+  result.artifact.architecture = machine.architecture;
+  result.artifact.features = machine.features;
+
+  count(graph);
+  // The allocator would otherwise keep the compiler's garbage for as long as the process serves the model.
+  malloc_trim(0);
+  return result;
+}
+
+Statistics statistics() { return {compilations, compiled_ops}; }
+
+}  // namespace supple

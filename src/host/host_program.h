@@ -1,0 +1,25 @@
+#pragma once
+
+#include "abi/artifact.h"
+#include "host/memory_plan.h"
+#include "loop/loop.h"
+
+namespace supple {
+
+/// The code of a program's kernels. Steps with identical kernels share theirs.
+struct KernelTable {
+  /// A kernel's number in a launch is its place here.
+  std::vector<loop::Version> versions;
+  /// For each step, the place of its first version. The others follow, up to one whose condition is 1.
+  std::vector<int> first_version;
+  /// The symbol by which kernels know how many threads share their tasks.
+  Symbol threads = Symbol::bounded("threads", Dim(1), {});
+};
+
+/// Writes the function that runs a program: it reads the sizes of the inputs, checks them, lays out memory,
+/// and launches the right version of each kernel. It only passes addresses along, so it serves any device.
+/// Fills in all of `artifact` but its code.
+loop::Block build_host_program(const Program& program, const MemoryPlan& plan, const KernelTable& kernels,
+                               Artifact& artifact);
+
+}  // namespace supple

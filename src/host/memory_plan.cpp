@@ -1,0 +1,75 @@
+#include "host/memory_plan.h"
+
+#include <algorithm>
+
+#include "shape/bounds.h"
+
+namespace supple {
+namespace {
+
+Dim aligned_bytes(const ProgramBuffer& buffer) {
+  const auto alignment = static_cast<int64_t>(kAlignment);
+  return ceil_div(buffer.type.bytes(), alignment) * alignment;
+}
+
+/// Among the free slots, most recently freed last, the one that wastes least; of equals, the one most likely
+/// in cache.
+std::vector<int>::iterator best_slot(std::vector<int>& free, const std::vector<Slot>& slots,
+                                     const Dim& bytes) {
+  const auto misfit = [&](int slot) {
+    const Dim& size = slots[slot].bytes;
+    return std::pair(size != bytes, std::abs(likely_value(size) - likely_value(bytes)));
+  };
+  return std::prev(std::min_element(free.rbegin(), free.rend(), [&](int a, int b) {
+                     return misfit(a) < misfit(b);
+                   }).base());
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const Program& program) {
+  std::vector<int> last_use(program.buffers.size(), -1);
+  for (int position = 0; position < std::ssize(program.steps); ++position) {
+    for (const int buffer : program.steps[position].inputs) last_use[buffer] = position;
+    for (const int buffer : program.steps[position].outputs) last_use[buffer] = position;
+  }
+
+  MemoryPlan plan(1);
+  std::vector<bool> placed(program.buffers.size());
+  std::vector<int> free;
+  /// For each live buffer of the present arena, its slot.
+  std::map<int, int> occupied;
+  for (int position = 0; position < std::ssize(program.steps); ++position) {
+    const ProgramStep& step = program.steps[position];
+    std::vector<Slot>& slots = plan.back().slots;
+    for (const int buffer : step.outputs) {
+      if (program.buffers[buffer].kind != ProgramBuffer::Kind::Temporary || placed[buffer]) continue;
+      placed[buffer] = true;
+      const Dim bytes = aligned_bytes(program.buffers[buffer]);
+      if (free.empty()) {
+        free.push_back(static_cast<int>(slots.size()));
+        slots.push_back({bytes, {}});
+      }
+      const auto chosen = best_slot(free, slots, bytes);
+      Slot& slot = slots[*chosen];
+      const auto has_same_size = [&](int other) { return aligned_bytes(program.buffers[other]) == bytes; };
+      if (std::ranges::none_of(slot.buffers, has_same_size)) slot.bytes = max(slot.bytes, bytes);
+      slot.buffers.push_back(buffer);
+      occupied[buffer] = *chosen;
+      free.erase(chosen);
+    }
+    std::erase_if(occupied, [&](const std::pair<const int, int>& entry) {
+      if (last_use[entry.first] == position) free.push_back(entry.second);
+      return last_use[entry.first] == position;
+    });
+    if (step.defines) {
+      plan.push_back({position + 1, {}});
+      free.clear();
+      occupied.clear();
+    }
+  }
+  std::erase_if(plan, [](const Arena& arena) { return arena.slots.empty(); });
+  return plan;
+}
+
+}  // namespace supple

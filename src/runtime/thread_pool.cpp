@@ -1,0 +1,173 @@
+#include "runtime/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+namespace supple {
+namespace {
+
+/// Longer than the gaps within a call, and between calls in a loop.
+constexpr std::chrono::microseconds kSpinTime(1000);
+constexpr int kSpinsBetweenYields = 256;
+
+/// One turn of a wait. Now and then it lets another thread have the CPU, in case that is the one awaited.
+void relax(int turn) {
+  if (turn % kSpinsBetweenYields == 0) return std::this_thread::yield();
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+struct alignas(64) PoolThread {
+  enum class State : std::uint8_t { Idle, Offered, Working };
+
+  std::atomic<State> state = State::Idle;
+  std::atomic<bool> sleeping = false;
+  Team* team = nullptr;
+  int member = 0;
+  std::mutex mutex;
+  std::condition_variable wakeup;
+
+  void offer() {
+    state = State::Offered;
+    if (!sleeping) return;
+    const std::scoped_lock lock(mutex);
+    wakeup.notify_one();
+  }
+
+  /// Withdraws an offer that has not been taken, so that nobody waits for a sleeper; else waits for the work
+  /// to end.
+  void finish() {
+    State offered = State::Offered;
+    if (state.compare_exchange_strong(offered, State::Idle)) return;
+    for (int turn = 1; state.load(std::memory_order_acquire) != State::Idle; ++turn) relax(turn);
+  }
+
+  void wait_for_offer() {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    for (int turn = 1; state.load(std::memory_order_relaxed) != State::Offered; ++turn) {
+      relax(turn);
+      if (turn % kSpinsBetweenYields != 0 || std::chrono::steady_clock::now() < deadline) continue;
+      std::unique_lock lock(mutex);
+      sleeping = true;
+      // Any wake-up starts a new spin: an offer that was withdrawn means that more are coming.
+      if (state != State::Offered) wakeup.wait(lock);
+      sleeping = false;
+      return;
+    }
+  }
+
+  [[noreturn]] void serve() {
+    for (;;) {
+      wait_for_offer();
+      State offered = State::Offered;
+      if (!state.compare_exchange_strong(offered, State::Working)) continue;
+      team->work(member);
+      state.store(State::Idle, std::memory_order_release);
+    }
+  }
+};
+
+namespace {
+
+/// It is never destroyed, and nor are its threads, which may be running while the process exits.
+class Pool {
+ public:
+  static Pool& instance() {
+    static Pool* const pool = new Pool;
+    return *pool;
+  }
+
+  std::vector<PoolThread*> borrow(int count) {
+    const std::scoped_lock lock(mutex_);
+    while (started_ < count && start_thread()) ++started_;
+    const auto first = idle_.end() - std::min<std::int64_t>(count, std::ssize(idle_));
+    std::vector<PoolThread*> taken(first, idle_.end());
+    idle_.erase(first, idle_.end());
+    return taken;
+  }
+
+  void give_back(const std::vector<PoolThread*>& threads) {
+    const std::scoped_lock lock(mutex_);
+    idle_.insert(idle_.end(), threads.begin(), threads.end());
+  }
+
+ private:
+  Pool() {
+    pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                   [] {
+                     Pool& pool = instance();
+                     pool.idle_.clear();
+                     pool.started_ = 0;
+                     pool.mutex_.unlock();
+                   });
+  }
+
+  bool start_thread() {
+    auto thread = std::make_unique<PoolThread>();
+    try {
+      std::thread(&PoolThread::serve, thread.get()).detach();
+    } catch (const std::system_error&) {
+      return false;  // The system allows no more, and a smaller team gives the same answers.
+    }
+    idle_.push_back(thread.release());
+    return true;
+  }
+
+  std::mutex mutex_;
+  std::vector<PoolThread*> idle_;
+  int started_ = 0;
+};
+
+}  // namespace
+
+Team::Team(int most_threads)
+    : helpers_(most_threads > 1 ? Pool::instance().borrow(most_threads - 1) : std::vector<PoolThread*>()),
+      shares_(size()) {
+  for (int member = 1; member < size(); ++member) {
+    helpers_[member - 1]->team = this;
+    helpers_[member - 1]->member = member;
+  }
+}
+
+Team::~Team() {
+  if (!helpers_.empty()) Pool::instance().give_back(helpers_);
+}
+
+void Team::run(Job& job, std::int64_t tasks, int members, std::int64_t grain) {
+  members_ = static_cast<int>(std::min<std::int64_t>(std::min(members, size()), tasks));
+  if (members_ <= 1) return job.run(0, 0, tasks);
+  job_ = &job;
+  grain_ = grain;
+  for (int member = 0; member < members_; ++member) {
+    shares_[member].next.store(tasks * member / members_, std::memory_order_relaxed);
+    shares_[member].end = tasks * (member + 1) / members_;
+  }
+  for (int member = 1; member < members_; ++member) helpers_[member - 1]->offer();
+  work(0);
+  for (int member = 1; member < members_; ++member) helpers_[member - 1]->finish();
+}
+
+void Team::work(int member) {
+  for (int turn = 0; turn < members_; ++turn) {
+    Share& share = shares_[(member + turn) % members_];
+    for (std::int64_t seen = 0; (seen = share.next.load(std::memory_order_relaxed)) < share.end;) {
+      // Bites shrink as the share runs out, so that the threads end together.
+      const std::int64_t bite = std::max(grain_, (share.end - seen) / 4);
+      const std::int64_t begin = share.next.fetch_add(bite, std::memory_order_relaxed);
+      if (begin < share.end) job_->run(member, begin, std::min(begin + bite, share.end));
+    }
+  }
+}
+
+}  // namespace supple

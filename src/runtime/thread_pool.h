@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+namespace supple {
+
+/// Work that several threads share.
+class Job {
+ public:
+  /// Runs tasks `[begin, end)` as the team's member `member`; the caller is member 0. Must not throw.
+  virtual void run(int member, std::int64_t begin, std::int64_t end) = 0;
+
+ protected:
+  ~Job() = default;
+};
+
+struct PoolThread;
+
+/// The calling thread and the helpers that it has borrowed from the process's pool for one call of a model.
+///
+/// The pool has as many threads as the widest team ever asked for, so concurrent calls share them rather than
+/// crowd the CPUs: a team gets those that are idle, perhaps none. A helper spins briefly between jobs, then
+/// sleeps. After `fork`, the child starts a pool of its own.
+class Team {
+ public:
+  explicit Team(int most_threads);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  int size() const { return static_cast<int>(helpers_.size()) + 1; }
+
+  /// Runs tasks `[0, tasks)` on up to `members` threads, `grain` or more at a time. Each thread starts on its
+  /// own contiguous share, the same on every call, and then helps with the others'.
+  void run(Job& job, std::int64_t tasks, int members, std::int64_t grain);
+
+ private:
+  friend struct PoolThread;
+  void work(int member);
+
+  struct alignas(64) Share {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
+  };
+
+  std::vector<PoolThread*> helpers_;
+  std::vector<Share> shares_;
+  Job* job_ = nullptr;
+  int members_ = 1;
+  std::int64_t grain_ = 1;
+};
+
+}  // namespace supple

@@ -1,0 +1,67 @@
+#include "runtime/workspace.h"
+
+namespace supple {
+namespace {
+
+/// Below this size the allocator reuses memory well by itself.
+constexpr size_t kSmallOutput = size_t{32} << 10;
+/// A caller that feeds outputs back in, as decoding does, lets go of them after the next call.
+constexpr int kCallsRemembered = 3;
+
+std::byte* ensure(std::shared_ptr<Storage>& storage, size_t bytes) {
+  if (!storage || storage->size() < bytes) {
+    storage.reset();
+    // Some headroom, so that sizes that creep up do not reallocate every time. Untouched pages cost nothing.
+    storage = allocate_pages(bytes + (bytes / 4));
+  }
+  return storage->data();
+}
+
+}  // namespace
+
+void Workspace::begin_call() {
+  arenas_used_ = 0;
+  for (Lent& output : outputs_) ++output.calls_ago;
+  std::erase_if(outputs_, [](const Lent& output) { return output.calls_ago > kCallsRemembered; });
+}
+
+std::byte* Workspace::allocate(size_t bytes) {
+  if (arenas_used_ == arenas_.size()) arenas_.emplace_back();
+  return ensure(arenas_[arenas_used_++], bytes);
+}
+
+std::span<std::byte> Workspace::scratch(size_t bytes) { return {ensure(scratch_, bytes), scratch_->size()}; }
+
+std::shared_ptr<Storage> Workspace::allocate_output(size_t bytes) {
+  if (bytes < kSmallOutput) return supple::allocate(bytes);
+  for (Lent& output : outputs_) {
+    const size_t size = output.storage->size();
+    if (output.storage.use_count() > 1 || size < bytes || size > 2 * bytes) continue;
+    // The last other owner may have been reading on another thread.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    output.calls_ago = 0;
+    return output.storage;
+  }
+  return outputs_.emplace_back(Lent{supple::allocate(bytes + (bytes / 8)), 0}).storage;
+}
+
+WorkspaceShelf::~WorkspaceShelf() {
+  for (std::atomic<Workspace*>& place : places_) delete place.load();
+}
+
+std::unique_ptr<Workspace> WorkspaceShelf::take() {
+  for (std::atomic<Workspace*>& place : places_) {
+    if (place.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Workspace* workspace = place.exchange(nullptr)) return std::unique_ptr<Workspace>(workspace);
+  }
+  return std::make_unique<Workspace>();
+}
+
+void WorkspaceShelf::put_back(std::unique_ptr<Workspace> workspace) {
+  for (std::atomic<Workspace*>& place : places_) {
+    workspace.reset(place.exchange(workspace.release()));
+    if (!workspace) return;
+  }
+}
+
+}  // namespace supple

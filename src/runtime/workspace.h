@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace supple {
+
+/// The memory that one call works in. It is kept for later calls, so that they neither allocate nor fault
+/// pages in.
+class Workspace {
+ public:
+  /// Forgets the last call's allocations.
+  void begin_call();
+
+  /// Memory that lasts until the next call begins.
+  std::byte* allocate(size_t bytes);
+  /// At least that much memory, which lasts until this is next asked for.
+  std::span<std::byte> scratch(size_t bytes);
+  /// Memory for the caller to keep. That of an earlier output serves again once the caller has let go of it.
+  std::shared_ptr<Storage> allocate_output(size_t bytes);
+
+ private:
+  std::vector<std::shared_ptr<Storage>> arenas_;
+  size_t arenas_used_ = 0;
+  std::shared_ptr<Storage> scratch_;
+
+  struct Lent {
+    std::shared_ptr<Storage> storage;
+    int calls_ago;
+  };
+  std::vector<Lent> outputs_;
+};
+
+/// The idle workspaces of a model. It takes no lock, so a `fork` cannot leave one held.
+class WorkspaceShelf {
+ public:
+  WorkspaceShelf() = default;
+  WorkspaceShelf(const WorkspaceShelf&) = delete;
+  WorkspaceShelf& operator=(const WorkspaceShelf&) = delete;
+  ~WorkspaceShelf();
+
+  std::unique_ptr<Workspace> take();
+  void put_back(std::unique_ptr<Workspace> workspace);
+
+ private:
+  std::array<std::atomic<Workspace*>, 64> places_ = {};
+};
+
+}  // namespace supple

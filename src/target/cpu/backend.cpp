@@ -1,0 +1,96 @@
+#include "target/cpu/backend.h"
+
+#include <llvm-c/Target.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <mutex>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace supple::cpu {
+namespace {
+
+/// Loops arrive tiled, unrolled and vectorised, so little is left to do; the full pipeline is no faster.
+constexpr const char* kPipeline =
+    "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),"
+    "simplifycfg,adce)";
+
+void register_targets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+}  // namespace
+
+Backend::Backend(const Machine& machine, bool optimizes)
+    : tuning_(machine.is_host ? llvm::sys::getHostCPUName().str() : "generic"), optimizes_(optimizes) {
+  register_targets();
+  const bool is_x86 = machine.architecture == "x86-64";
+  const llvm::Triple triple(is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu");
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  SUPPLE_CHECK(target != nullptr, error);
+  const std::string features =
+      join(machine.features, [](const std::string& feature) { return "+" + feature; }, ",");
+  target_.reset(
+      target->createTargetMachine(triple, is_x86 ? "x86-64" : "generic", features, {}, llvm::Reloc::PIC_, {},
+                                  optimizes ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+}
+
+Backend::~Backend() = default;
+
+void Backend::adopt(llvm::Module& module) const {
+  module.setTargetTriple(target_->getTargetTriple());
+  module.setDataLayout(target_->createDataLayout());
+}
+
+void Backend::optimize(llvm::Module& module) const {
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr(llvm::Attribute::NoUnwind);
+    function.addFnAttr("no-builtins");
+    function.addFnAttr("no-jump-tables", "true");
+    function.addFnAttr("tune-cpu", tuning_);
+    // Or LLVM would split 512-bit vectors in two on the CPUs that it thinks prefer that.
+    function.addFnAttr("prefer-vector-width", "512");
+    function.addFnAttr("min-legal-vector-width", "512");
+  }
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  SUPPLE_CHECK(!llvm::verifyModule(module, &stream), problems);
+  if (!optimizes_) return;
+  // The C interface to the pass builder spares this file twenty seconds of headers.
+  const std::unique_ptr<LLVMOpaquePassBuilderOptions, void (*)(LLVMPassBuilderOptionsRef)> options(
+      LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPipeline,
+                                     reinterpret_cast<LLVMTargetMachineRef>(target_.get()), options.get());
+  SUPPLE_CHECK(error == nullptr, llvm::toString(llvm::unwrap(error)));
+}
+
+std::string Backend::compile(llvm::Module& module, bool as_assembly) const {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  const auto kind = as_assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  SUPPLE_CHECK(!target_->addPassesToEmitFile(passes, stream, nullptr, kind), "the target cannot emit code");
+  passes.run(module);
+  return bytes.str().str();
+}
+
+}  // namespace supple::cpu

@@ -1,0 +1,244 @@
+#include <algorithm>
+#include <array>
+
+#include "abi/abi.h"
+#include "base/error.h"
+#include "target/cpu/emitter.h"
+
+namespace supple::cpu {
+namespace {
+
+namespace intrinsic = llvm::Intrinsic;
+
+#define SUPPLE_NAME(function) std::string_view(#function),
+constexpr std::array kLibraryFunctions = {SUPPLE_MATH_FUNCTIONS(SUPPLE_NAME, SUPPLE_NAME)};
+#undef SUPPLE_NAME
+
+llvm::Type* with_lanes(llvm::Type* type, int lanes) {
+  return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
+}
+
+}  // namespace
+
+llvm::Type* Emitter::type_of(DType dtype, int lanes) {
+  return dtype == DType::Bool ? with_lanes(ir_.getInt1Ty(), lanes) : memory_type(dtype, lanes);
+}
+
+llvm::Type* Emitter::memory_type(DType dtype, int lanes) {
+  SUPPLE_CHECK(!is_half(dtype), "16-bit floats have not been widened");
+  if (!is_float(dtype)) return with_lanes(ir_.getIntNTy(8 * size_of(dtype)), lanes);
+  return with_lanes(dtype == DType::F32 ? ir_.getFloatTy() : ir_.getDoubleTy(), lanes);
+}
+
+llvm::Value* Emitter::address_of(const std::string& buffer, const Expr& offset) {
+  const Pointer& base = buffers_.at(buffer);
+  llvm::Type* element = memory_type(base.dtype);
+  const Dim* direct = as_dim(offset);
+  if (direct == nullptr) return ir_.CreateGEP(element, base.address, emit(offset));
+  // The constant goes last, where it becomes part of the instruction.
+  llvm::Value* moved = ir_.CreateGEP(element, base.address, emit(*direct - direct->constant_term()));
+  return ir_.CreateGEP(element, moved, ir_.getInt64(direct->constant_term()));
+}
+
+llvm::Value* Emitter::lane_addresses(llvm::Value* first, DType dtype, const Dim& stride, int lanes) {
+  llvm::Value* steps = ir_.CreateMul(ir_.CreateStepVector(type_of(DType::I64, lanes)),
+                                     ir_.CreateVectorSplat(lanes, emit(stride)));
+  return ir_.CreateGEP(memory_type(dtype), first, steps);
+}
+
+llvm::Value* Emitter::emit_load(const Expr& expr) {
+  llvm::Type* type = memory_type(expr->dtype, expr->lanes);
+  llvm::Value* zero = llvm::Constant::getNullValue(type);
+  llvm::Value* address = address_of(expr->name, expr->operands[0]);
+  llvm::Value* mask = expr->operands.size() > 1 ? emit(expr->operands[1]) : nullptr;
+  const llvm::Align alignment(size_of(expr->dtype));
+  const auto contiguous = [&]() -> llvm::Value* {
+    if (mask == nullptr) return ir_.CreateAlignedLoad(type, address, alignment);
+    return ir_.CreateMaskedLoad(type, address, alignment, mask, zero);
+  };
+  const auto gathered = [&]() -> llvm::Value* {
+    llvm::Value* addresses =
+        expr->operands[0]->lanes > 1 ? address : lane_addresses(address, expr->dtype, expr->dim, expr->lanes);
+    return ir_.CreateMaskedGather(type, addresses, alignment, mask, zero);
+  };
+  llvm::Value* value = nullptr;
+  if (expr->lanes == 1 || (expr->operands[0]->lanes == 1 && expr->dim == 1)) {
+    value = contiguous();
+  } else if (expr->dim.is_constant()) {
+    value = gathered();
+  } else {
+    // A broadcast that is decided at run time: nearly always there is none, and the stride is 1.
+    value = branch(ir_.CreateICmpEQ(emit(expr->dim), ir_.getInt64(1)), contiguous, gathered);
+  }
+  return expr->dtype == DType::Bool ? ir_.CreateICmpNE(value, zero) : value;
+}
+
+llvm::Value* Emitter::emit_check(const Expr& expr) {
+  std::vector<llvm::Value*> operands;
+  for (const Expr& operand : expr->operands) operands.push_back(emit(operand));
+  const bool is_vector = expr->lanes > 1;
+  llvm::Value* failed = ir_.CreateNot(operands[0]);
+  if (is_vector) failed = ir_.CreateBitCast(failed, ir_.getIntNTy(expr->lanes));
+  return_unless(ir_.CreateIsNull(failed), expr->number + 1, [&] {
+    llvm::Value* lane =
+        is_vector ? ir_.CreateBinaryIntrinsic(intrinsic::cttz, failed, ir_.getTrue()) : nullptr;
+    for (size_t i = 2; i < operands.size(); ++i) {
+      ir_.CreateStore(is_vector ? ir_.CreateExtractElement(operands[i], lane) : operands[i],
+                      field(worker(), offsetof(abi::Worker, failure_sizes) + ((i - 2) * sizeof(abi::Word))));
+    }
+  });
+  return operands[1];
+}
+
+llvm::Value* Emitter::call_library(std::string_view name, const std::vector<llvm::Value*>& x) {
+  const auto* found = std::ranges::find(kLibraryFunctions, name);
+  SUPPLE_CHECK(found != kLibraryFunctions.end(), "no code for " + std::string(name));
+  llvm::Type* real = ir_.getDoubleTy();
+  llvm::FunctionType* signature = llvm::FunctionType::get(real, {ir_.getInt64Ty(), real, real}, false);
+  llvm::Value* library = ir_.CreateLoad(ir_.getPtrTy(), field(worker(), offsetof(abi::Worker, math)));
+  const auto call = [&](llvm::Value* a, llvm::Value* b) {
+    llvm::Value* number = ir_.getInt64(found - kLibraryFunctions.begin());
+    return ir_.CreateFPCast(
+        ir_.CreateCall(signature, library, {number, ir_.CreateFPCast(a, real), ir_.CreateFPCast(b, real)}),
+        a->getType());
+  };
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x[0]->getType());
+  if (vector == nullptr) return call(x.front(), x.back());
+  llvm::Value* result = x[0];
+  for (unsigned lane = 0; lane < vector->getNumElements(); ++lane) {
+    result = ir_.CreateInsertElement(
+        result, call(ir_.CreateExtractElement(x.front(), lane), ir_.CreateExtractElement(x.back(), lane)),
+        lane);
+  }
+  return result;
+}
+
+llvm::Value* Emitter::emit_float_operation(ScalarOp op, const std::vector<llvm::Value*>& x) {
+  const auto rounding = [&](intrinsic::ID id, std::string_view name) {
+    return machine_.rounds ? ir_.CreateUnaryIntrinsic(id, x[0]) : call_library(name, x);
+  };
+  switch (op) {
+    case ScalarOp::Add: return ir_.CreateFAdd(x[0], x[1]);
+    case ScalarOp::Sub: return ir_.CreateFSub(x[0], x[1]);
+    case ScalarOp::Mul: return ir_.CreateFMul(x[0], x[1]);
+    case ScalarOp::Div: return ir_.CreateFDiv(x[0], x[1]);
+    case ScalarOp::Rem: return call_library("fmod", x);
+    case ScalarOp::Neg: return ir_.CreateFNeg(x[0]);
+    case ScalarOp::Abs: return ir_.CreateUnaryIntrinsic(intrinsic::fabs, x[0]);
+    case ScalarOp::Sqrt: return ir_.CreateUnaryIntrinsic(intrinsic::sqrt, x[0]);
+    case ScalarOp::Floor: return rounding(intrinsic::floor, "floor");
+    case ScalarOp::Ceil: return rounding(intrinsic::ceil, "ceil");
+    case ScalarOp::Round: return rounding(intrinsic::roundeven, "nearbyint");
+    case ScalarOp::MulAdd: return ir_.CreateIntrinsic(intrinsic::fmuladd, {x[0]->getType()}, x);
+    case ScalarOp::Equal: return ir_.CreateFCmpOEQ(x[0], x[1]);
+    case ScalarOp::Less: return ir_.CreateFCmpOLT(x[0], x[1]);
+    case ScalarOp::LessEqual: return ir_.CreateFCmpOLE(x[0], x[1]);
+    default: return call_library(info(op).name, x);
+  }
+}
+
+llvm::Value* Emitter::emit_integer_operation(ScalarOp op, const std::vector<llvm::Value*>& x,
+                                             bool is_signed) {
+  llvm::Type* type = x[0]->getType();
+  const auto number = [&](int64_t value) { return llvm::ConstantInt::get(type, value, value < 0); };
+  const int64_t bits = type->getScalarSizeInBits();
+  // The instruction traps on a divisor of 0, which masked lanes hold, and on the least integer over -1.
+  const auto quotient = [&] {
+    llvm::Value* divisor = ir_.CreateSelect(ir_.CreateICmpEQ(x[1], number(0)), number(1), x[1]);
+    if (!is_signed) return ir_.CreateUDiv(x[0], divisor);
+    llvm::Value* negates = ir_.CreateICmpEQ(x[1], number(-1));
+    return ir_.CreateSelect(negates, ir_.CreateNeg(x[0]),
+                            ir_.CreateSDiv(x[0], ir_.CreateSelect(negates, number(1), divisor)));
+  };
+  const auto unless_shifted_out = [&](llvm::Value* shifted) {
+    return ir_.CreateSelect(ir_.CreateICmpULE(x[1], number(bits - 1)), shifted, number(0));
+  };
+  switch (op) {
+    case ScalarOp::Add: return ir_.CreateAdd(x[0], x[1]);
+    case ScalarOp::Sub: return ir_.CreateSub(x[0], x[1]);
+    case ScalarOp::Mul: return ir_.CreateMul(x[0], x[1]);
+    case ScalarOp::Div: return quotient();
+    case ScalarOp::Rem: return ir_.CreateSub(x[0], ir_.CreateMul(quotient(), x[1]));
+    case ScalarOp::Min:
+      return ir_.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, x[0], x[1]);
+    case ScalarOp::Max:
+      return ir_.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, x[0], x[1]);
+    case ScalarOp::Neg: return ir_.CreateNeg(x[0]);
+    case ScalarOp::Abs:
+      return is_signed ? ir_.CreateBinaryIntrinsic(intrinsic::abs, x[0], ir_.getFalse()) : x[0];
+    case ScalarOp::Equal: return ir_.CreateICmpEQ(x[0], x[1]);
+    case ScalarOp::Less: return is_signed ? ir_.CreateICmpSLT(x[0], x[1]) : ir_.CreateICmpULT(x[0], x[1]);
+    case ScalarOp::LessEqual:
+      return is_signed ? ir_.CreateICmpSLE(x[0], x[1]) : ir_.CreateICmpULE(x[0], x[1]);
+    case ScalarOp::And: return ir_.CreateAnd(x[0], x[1]);
+    case ScalarOp::Or: return ir_.CreateOr(x[0], x[1]);
+    case ScalarOp::Xor: return ir_.CreateXor(x[0], x[1]);
+    case ScalarOp::Not: return ir_.CreateNot(x[0]);
+    case ScalarOp::ShiftLeft: return unless_shifted_out(ir_.CreateShl(x[0], x[1]));
+    case ScalarOp::ShiftRight:
+      if (!is_signed) return unless_shifted_out(ir_.CreateLShr(x[0], x[1]));
+      return ir_.CreateAShr(x[0], ir_.CreateBinaryIntrinsic(intrinsic::umin, x[1], number(bits - 1)));
+    default: SUPPLE_BUG("no integer code for " + std::string(info(op).name));
+  }
+}
+
+llvm::Value* Emitter::emit_cast(llvm::Value* value, DType from, DType to, int lanes) {
+  llvm::Type* type = type_of(to, lanes);
+  if (to == DType::Bool) {
+    llvm::Value* zero = llvm::Constant::getNullValue(value->getType());
+    return is_float(from) ? ir_.CreateFCmpUNE(value, zero) : ir_.CreateICmpNE(value, zero);
+  }
+  if (is_float(to)) {
+    if (is_float(from)) return ir_.CreateFPCast(value, type);
+    return is_signed(from) ? ir_.CreateSIToFP(value, type) : ir_.CreateUIToFP(value, type);
+  }
+  if (!is_float(from)) return ir_.CreateIntCast(value, type, is_signed(from));
+  // As `convert` defines it.
+  llvm::Type* wide = type_of(size_of(to) == 8 || to == DType::U32 ? DType::I64 : DType::I32, lanes);
+  const intrinsic::ID saturating = to == DType::U64 ? intrinsic::fptoui_sat : intrinsic::fptosi_sat;
+  return ir_.CreateTruncOrBitCast(ir_.CreateIntrinsic(saturating, {wide, value->getType()}, {value}), type);
+}
+
+llvm::Value* Emitter::emit_operation(const Expr& expr) {
+  std::vector<llvm::Value*> x;
+  for (const Expr& operand : expr->operands) x.push_back(emit(operand));
+  const DType operand = expr->operands.back()->dtype;
+  if (expr->op == ScalarOp::Select) return ir_.CreateSelect(x[0], x[1], x[2]);
+  if (expr->op == ScalarOp::Cast) return emit_cast(x[0], operand, expr->dtype, expr->lanes);
+  if (expr->op == ScalarOp::Bitcast) return ir_.CreateBitCast(x[0], type_of(expr->dtype, expr->lanes));
+  return is_float(operand) ? emit_float_operation(expr->op, x)
+                           : emit_integer_operation(expr->op, x, is_signed(operand));
+}
+
+llvm::Value* Emitter::compute(const Expr& expr) {
+  llvm::Type* type = type_of(expr->dtype, expr->lanes);
+  const std::vector<Expr>& operands = expr->operands;
+  switch (expr->kind) {
+    case ExprKind::Constant:
+      if (is_float(expr->dtype)) return llvm::ConstantFP::get(type, expr->value.real);
+      return llvm::ConstantInt::get(type, expr->value.integer, is_signed(expr->dtype));
+    case ExprKind::Index: return emit(expr->dim);
+    case ExprKind::Apply: return emit_operation(expr);
+    case ExprKind::Guard:
+      return branch(emit(operands[0]), [&] { return emit(operands[1]); }, [&] { return emit(operands[2]); });
+    case ExprKind::Check: return emit_check(expr);
+    case ExprKind::Variable: return ir_.CreateLoad(type, variables_.at(expr->name));
+    case ExprKind::Load: return emit_load(expr);
+    case ExprKind::Splat: return ir_.CreateVectorSplat(expr->lanes, emit(operands[0]));
+    case ExprKind::Ramp: return ir_.CreateStepVector(type);
+    case ExprKind::Shuffle: {
+      llvm::Value* first = emit(operands[0]);
+      return expr->lanes == 1 ? ir_.CreateExtractElement(first, expr->picks[0])
+                              : ir_.CreateShuffleVector(first, emit(operands[1]), expr->picks);
+    }
+    default: SUPPLE_BUG("an expression has not been lowered");
+  }
+}
+
+llvm::Value* Emitter::emit(const Expr& expr) {
+  if (const auto found = known_.find(expr.get()); found != known_.end()) return found->second;
+  llvm::Value* value = compute(expr);
+  return known_[expr.get()] = value;
+}
+
+}  // namespace supple::cpu

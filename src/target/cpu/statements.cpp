@@ -1,0 +1,156 @@
+#include "base/error.h"
+#include "base/memory.h"
+#include "target/cpu/emitter.h"
+
+namespace supple::cpu {
+
+using loop::StmtKind;
+
+Emitter::Emitter(llvm::Function& function, const Machine& machine)
+    : function_(function),
+      ir_(llvm::BasicBlock::Create(function.getContext(), "", &function)),
+      machine_(machine) {
+  define(0, nullptr);
+}
+
+void Emitter::finish(llvm::Value* status) {
+  ir_.CreateRet(status != nullptr ? status : ir_.getInt64(0));
+  for (llvm::Instruction* anchor : anchors_) anchor->eraseFromParent();
+}
+
+void Emitter::emit_call(const loop::Stmt& /*stmt*/) { SUPPLE_BUG("only the host program makes calls"); }
+llvm::Value* Emitter::worker() { SUPPLE_BUG("only a kernel has a worker"); }
+
+llvm::BasicBlock* Emitter::new_block() { return llvm::BasicBlock::Create(ir_.getContext(), "", &function_); }
+
+llvm::Value* Emitter::stack_memory(llvm::Type* type, int64_t count) {
+  llvm::IRBuilder<> entry(&function_.getEntryBlock(), function_.getEntryBlock().begin());
+  llvm::AllocaInst* memory = entry.CreateAlloca(count == 1 ? type : llvm::ArrayType::get(type, count));
+  if (count > 1) memory->setAlignment(llvm::Align(kAlignment));
+  return memory;
+}
+
+llvm::Value* Emitter::field(llvm::Value* base, size_t byte_offset) {
+  return ir_.CreatePtrAdd(base, ir_.getInt64(byte_offset));
+}
+
+void Emitter::emit(const loop::Block& block) {
+  const size_t depth = scopes_.size();
+  for (const loop::Stmt& stmt : block) emit(stmt);
+  close_scopes(depth);
+}
+
+void Emitter::emit_loop(const Dim& index, llvm::Value* begin, llvm::Value* end, const loop::Block& body) {
+  llvm::BasicBlock* before = ir_.GetInsertBlock();
+  llvm::BasicBlock* head = new_block();
+  llvm::BasicBlock* after = new_block();
+  ir_.CreateCondBr(ir_.CreateICmpSLT(begin, end), head, after);
+  ir_.SetInsertPoint(head);
+  llvm::PHINode* value = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+  const size_t depth = scopes_.size();
+  define(index, value);
+  emit(body);
+  close_scopes(depth);
+  llvm::Value* next = ir_.CreateNSWAdd(value, ir_.getInt64(1));
+  value->addIncoming(begin, before);
+  value->addIncoming(next, ir_.GetInsertBlock());
+  ir_.CreateCondBr(ir_.CreateICmpNE(next, end), head, after);
+  after->moveAfter(ir_.GetInsertBlock());
+  ir_.SetInsertPoint(after);
+}
+
+llvm::Value* Emitter::branch(llvm::Value* condition, const std::function<llvm::Value*()>& if_true,
+                             const std::function<llvm::Value*()>& if_false) {
+  const std::array<llvm::BasicBlock*, 2> arms = {new_block(), new_block()};
+  llvm::BasicBlock* after = new_block();
+  ir_.CreateCondBr(condition, arms[0], arms[1]);
+  std::vector<std::pair<llvm::Value*, llvm::BasicBlock*>> results;
+  const auto outside = known_;
+  for (llvm::BasicBlock* arm : arms) {
+    ir_.SetInsertPoint(arm);
+    llvm::Value* value = arm == arms[0] ? if_true() : if_false();
+    results.emplace_back(value, ir_.GetInsertBlock());
+    ir_.CreateBr(after);
+    known_ = outside;
+  }
+  after->moveAfter(ir_.GetInsertBlock());
+  ir_.SetInsertPoint(after);
+  if (results[0].first == nullptr) return nullptr;
+  llvm::PHINode* joined = ir_.CreatePHI(results[0].first->getType(), 2);
+  for (const auto& [value, block] : results) joined->addIncoming(value, block);
+  return joined;
+}
+
+void Emitter::return_unless(llvm::Value* condition, int64_t status,
+                            const std::function<void()>& before_return) {
+  llvm::BasicBlock* failure = new_block();
+  llvm::BasicBlock* success = new_block();
+  ir_.CreateCondBr(condition, success, failure);
+  ir_.SetInsertPoint(failure);
+  if (before_return) before_return();
+  ir_.CreateRet(ir_.getInt64(status));
+  ir_.SetInsertPoint(success);
+}
+
+void Emitter::emit_store(const loop::Stmt& stmt) {
+  const DType dtype = stmt.value->dtype;
+  const int lanes = stmt.value->lanes;
+  llvm::Value* value = ir_.CreateZExtOrBitCast(emit(stmt.value), memory_type(dtype, lanes));
+  llvm::Value* address = address_of(stmt.name, stmt.offset);
+  llvm::Value* mask = stmt.condition ? emit(stmt.condition) : nullptr;
+  const llvm::Align alignment(size_of(dtype));
+  if (stmt.offset->lanes > 1) {
+    ir_.CreateMaskedScatter(value, address, alignment, mask);
+  } else if (lanes > 1 && stmt.stride != 1) {
+    ir_.CreateMaskedScatter(value, lane_addresses(address, dtype, stmt.stride, lanes), alignment, mask);
+  } else if (mask != nullptr) {
+    ir_.CreateMaskedStore(value, address, alignment, mask);
+  } else {
+    ir_.CreateAlignedStore(value, address, alignment);
+  }
+}
+
+void Emitter::emit_alias(const loop::Stmt& stmt) {
+  llvm::Value* address = address_of(stmt.buffer, stmt.offset);
+  if (stmt.condition)
+    address = ir_.CreateSelect(emit(stmt.condition), address, buffers_.at(stmt.fallback).address);
+  buffers_[stmt.name] = {address, buffers_.at(stmt.buffer).dtype};
+}
+
+void Emitter::emit(const loop::Stmt& stmt) {
+  known_.clear();
+  const auto arm = [this](const loop::Block& block) {
+    return [this, &block]() -> llvm::Value* {
+      emit(block);
+      return nullptr;
+    };
+  };
+  switch (stmt.kind) {
+    case StmtKind::For:
+      return emit_loop(stmt.symbol, ir_.getInt64(0), emit(Symbol::from(stmt.symbol).value().extent()),
+                       stmt.body);
+    case StmtKind::If: branch(emit(stmt.condition), arm(stmt.body), arm(stmt.otherwise)); return;
+    case StmtKind::Let: return define(stmt.symbol, emit(stmt.value));
+    case StmtKind::Store: return emit_store(stmt);
+    case StmtKind::Alias: return emit_alias(stmt);
+    case StmtKind::Call: return emit_call(stmt);
+    case StmtKind::Assign: {
+      llvm::Value* value = emit(stmt.value);
+      llvm::Value*& memory = variables_[stmt.name];
+      if (memory == nullptr) memory = stack_memory(value->getType(), 1);
+      ir_.CreateStore(value, memory);
+      return;
+    }
+    case StmtKind::Prefetch: {
+      // For reading, into L2, as data.
+      llvm::Value* address = address_of(stmt.name, stmt.offset);
+      ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {address->getType()},
+                          {address, ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
+      return;
+    }
+    case StmtKind::Lanes: break;
+  }
+  SUPPLE_BUG("the function has not been vectorised");
+}
+
+}  // namespace supple::cpu
