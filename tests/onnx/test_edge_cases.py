@@ -1,0 +1,183 @@
+"""Small inputs on which compilers and runtimes have been wrong. Every dimension is dynamic."""
+
+import numpy as np
+import pytest
+import supple
+
+from tests.onnx.support import INT64_MAX, assert_same, build, floats, integers
+
+NAN = np.nan
+INFINITY = np.inf
+
+
+def apply(line, x, z=None, opset=23, **constants):
+    """Runs `y = line` on `x` and perhaps `z`."""
+    names = {"float32": "float", "float64": "double"}
+    arrays = {name: array for name, array in [("x", x), ("z", z)] if array is not None}
+    inputs = ", ".join(
+        f"{names.get(array.dtype.name, array.dtype.name)}[{', '.join('?' * array.ndim)}] {name}"
+        for name, array in arrays.items()
+    )
+    return supple.compile(build(inputs, f"y = {line}", opset=opset, **constants))(*arrays.values())
+
+
+def test_a_dimension_that_is_one_only_at_run_time():
+    assert_same(apply("Add(x, z)", floats(10), floats(1, 2, 3)), floats(11, 12, 13))
+    assert_same(apply("Add(x, z)", floats(10), floats()), floats())
+
+
+def test_empty_tensors():
+    empty = np.zeros((2, 0), np.float32)
+    assert_same(apply("ReduceSum(x, axes)", empty, axes=[1]), np.zeros((2, 1), np.float32))
+    assert_same(apply("MatMul(x, z)", empty, np.zeros((0, 3), np.float32)), np.zeros((2, 3), np.float32))
+
+
+def test_sentinel_bounds():
+    assert_same(apply("Slice(x, start, end)", np.arange(5), start=[1], end=[INT64_MAX]), integers(1, 2, 3, 4))
+
+
+@pytest.mark.parametrize("indices", [[-1, -3], [-2, -1], [-1, 0]])
+def test_negative_indices(indices):
+    x = floats(10, 20, 30)
+    assert_same(apply("Gather(x, z)", x, integers(*indices)), x[indices])
+    assert_same(apply("Gather(x, indices)", x, indices=indices), x[indices])
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("Div", [-2, -2]), ("Mod", [3, -3]), ("Mod<fmod=1>", [-1, 1])]
+)
+def test_integer_signs(line, expected):
+    assert_same(apply(f"{line}(x, z)", integers(-9, 9), integers(4, -4)), integers(*expected))
+
+
+def test_integer_powers_are_exact():
+    bases, exponents = integers(3, -2, -1, -1, 1, 2, 0, 0), integers(39, 63, 1000, -3, -5, -1, 0, 64)
+    assert_same(apply("Pow(x, z)", bases, exponents), integers(3**39, -(2**63), 1, -1, 1, 0, 1, 0))
+
+
+def test_the_mean_of_integers_whose_sum_overflows():
+    assert_same(apply("ReduceMean(x)", np.full(4, 2**30, np.int32)), np.array([2**30], np.int32))
+
+
+def test_cancellation():
+    assert_same(
+        apply("LayerNormalization(x, scale)", floats(30000, 30002), scale=floats(1, 1)), floats(-1, 1)
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["Min(x, one)", "Min(one, x)", "Max(x, one)", "Clip(x, one, one)"]
+    + [f"{name}(x)" for name in ["Relu", "LeakyRelu", "Elu", "HardSigmoid", "Sign", "Softplus", "Shrink"]],
+)
+def test_nan_is_kept(line):
+    assert np.isnan(apply(line, floats(2, NAN, -2), one=np.float32(1))).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("line", ["ReduceMax(x)", "ReduceMin(x)", "MaxPool<kernel_shape=[3]>(x)"])
+def test_nan_wins_a_reduction(line):
+    assert np.isnan(apply(line, floats(2, NAN, -2).reshape(1, 1, 3))).all()
+
+
+def test_large_inputs_do_not_overflow():
+    assert_same(apply("Softplus(x)", floats(200, -200)), floats(200, 0))
+    assert_same(apply("Sigmoid(x)", floats(200, -200)), floats(1, 0))
+    rows = np.stack([floats(1000, 1000), floats(-INFINITY, -INFINITY), floats(INFINITY, 0)])
+    sums = apply("ReduceLogSumExp<keepdims=0>(x, axes)", rows, axes=[1])
+    assert_same(sums, floats(1000 + np.log(2), -INFINITY, INFINITY))
+
+
+def test_windows_at_the_edge():
+    line = "AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1>(x)"
+    assert_same(apply(line, floats(2, 4, 6).reshape(1, 1, 3)).ravel(), floats(3, 6))
+
+
+@pytest.mark.parametrize(("padding", "expected"), [("SAME_UPPER", [6, 7]), ("SAME_LOWER", [3, 9])])
+def test_padding_from_a_dynamic_size(padding, expected):
+    line = f'Conv<strides=[2], auto_pad="{padding}">(x, weight)'
+    result = apply(line, floats(1, 2, 3, 4).reshape(1, 1, 4), weight=np.ones((1, 1, 3), np.float32))
+    assert_same(result.ravel(), floats(*expected))
+
+
+def test_ties():
+    assert_same(apply("Round(x)", floats(0.5, 1.5, 2.5)), floats(0, 2, 2))
+
+
+def test_a_value_on_a_rounding_edge():
+    body = """
+        ratio = Div(n, eight)
+        logarithm = Log(ratio)
+        fraction = Div(logarithm, base)
+        bucket = Mul(fraction, eight)
+        y = Cast<to=7>(bucket)
+    """
+    constants = {"eight": np.float32(8), "base": np.float32(np.log(16))}
+    n = floats(16, 32, 64)
+    assert_same(supple.compile(build("float[a] n", body, **constants))(n), integers(2, 4, 6))
+    assert_same(supple.compile(build("", body, n=n, **constants))(), integers(2, 4, 6))
+
+
+def test_no_16_bit_saturation():
+    result = apply("MatMulInteger(x, z)", np.full((1, 2), 255, np.uint8), np.full((2, 1), 127, np.int8))
+    assert_same(result, np.array([[64770]], np.int32))
+
+
+def test_long_sums():
+    assert_same(apply("ReduceMean(x)", np.full(2**26, 0.1, np.float32)), floats(0.1), rtol=1e-5, atol=0)
+
+
+def test_half_floats_accumulate_in_float32():
+    assert_same(apply("ReduceMean(x)", np.full(4096, 100, np.float16)), np.array([100], np.float16))
+
+
+def test_masked_rows():
+    assert np.isnan(apply("Softmax(x)", floats(-INFINITY, -INFINITY))).all()
+    result = apply(
+        "Attention(x, x, x, z)", np.ones((1, 1, 2, 1), np.float32), np.array([[1, 0], [0, 0]], bool)
+    )
+    assert_same(result.ravel(), floats(1, 0))
+
+
+@pytest.mark.parametrize(
+    ("line", "x", "z", "cause"),
+    [
+        ("Add(x, z)", floats(1, 2), floats(1, 2, 3), r"\[2\] and \[3\] do not broadcast"),
+        ("Div(x, z)", integers(1), integers(0), "division by zero"),
+        ("Gather(x, z)", floats(1, 2), integers(2), "index 2 is out of range"),
+        ("Gather(x, z)", floats(), integers(0), "index 0 is out of range"),
+        ("Gather(x, two)", floats(1, 2), None, "index 2 is out of range"),
+        ("ScatterElements(x, z, x)", floats(1, 2), integers(0, -3), "index -3 is out of range"),
+        ("GatherElements(x, z)", np.ones((2, 2)), np.zeros((1, 3), np.int64), "reach outside"),
+        ("Reshape(x, pairs)", floats(1, 2, 3), None, "cannot reshape"),
+        ("Squeeze(x, zero)", floats(1, 2), None, "cannot squeeze"),
+        ("ArgMax(x)", floats(), None, "empty axis"),
+        ('Pad<mode="edge">(x, pairs)', floats(1), None, "empty axis"),
+        ("MaxPool<kernel_shape=[3]>(x)", np.ones((1, 1, 2), np.float32), None, "does not fit"),
+        ("MaxPool<kernel_shape=[3]>(x)", np.ones((1, 1, 0), np.float32), None, "does not fit"),
+    ],
+)
+def test_bad_sizes_and_indices_name_the_node(line, x, z, cause):
+    with pytest.raises(supple.InputError, match=f'node "y" .*{cause}'):
+        apply(line, x, z, two=2, zero=[0], pairs=[-1, 2])
+
+
+@pytest.mark.parametrize(
+    ("line", "sizes"),
+    [
+        ("Reshape(x, sizes)", (-1, -1)),
+        ("Reshape(x, sizes)", (-2, -3)),
+        ("Reshape(x, sizes)", (4, -1)),
+        ("Reshape(x, sizes)", (2**32 + 2, 3 * 2**32 + 3)),
+        ("Reshape(x, sizes)", (2**63 - 1, 2**63 - 6)),
+        ("Expand(x, sizes)", (-2, 3)),
+        ("Expand(x, sizes)", (3, 3)),
+        ("Tile(x, sizes)", (-1, -1)),
+        ("Tile(x, sizes)", (2**32, 2**32)),
+        ("ConstantOfShape(sizes)", (2**32, 2**32)),
+        ("Slice(x, sizes, sizes, axes, sizes)", (0, 1)),
+    ],
+)
+def test_bad_sizes_that_are_data(line, sizes):
+    model = supple.compile(build("float[a, b] x, int64[2] sizes", f"y = {line}", axes=[0, 1]))
+    with pytest.raises(supple.Error):
+        model(np.ones((2, 3), np.float32), integers(*sizes))
