@@ -14,10 +14,13 @@ namespace {
 /// No axis is this long, so bounds and steps beyond it are sentinels. Sums of a few do not overflow.
 constexpr int64_t kBeyondAnySize = int64_t{1} << 56;
 
-/// The elements that a slice selects.
+/// The stretch of an axis that a slice steps through.
 struct Run {
   Dim first;
-  Dim count;
+  Dim length;
+
+  /// A sentinel stride selects one element at most. It must stay out of the sizes, where it would overflow.
+  Dim count(const Dim& stride) const { return stride == kBeyondAnySize ? min(length, 1) : ceil_div(length, stride); }
 };
 
 /// A slice's bound as a position that is not yet clamped. A sentinel lands just outside the axis.
@@ -29,16 +32,14 @@ Dim slice_position(const Dim& bound, const Dim& size, const Facts& facts) {
 
 // A bound is clamped only on the side where it could select too much: fewer clamps give simpler sizes.
 
-Run forward_run(const Dim& start, const Dim& end, const Dim& stride, const Dim& size, const Facts& facts) {
+Run forward_run(const Dim& start, const Dim& end, const Dim& size, const Facts& facts) {
   const Dim first = facts.simplify(max(start, 0));
-  const Dim length = facts.simplify(max(facts.simplify(min(end, size)) - first, 0));
-  return {first, ceil_div(length, stride)};
+  return {first, facts.simplify(max(facts.simplify(min(end, size)) - first, 0))};
 }
 
-Run backward_run(const Dim& start, const Dim& end, const Dim& stride, const Dim& size, const Facts& facts) {
+Run backward_run(const Dim& start, const Dim& end, const Dim& size, const Facts& facts) {
   const Dim first = facts.at_most(size - 1, start) ? size - 1 : facts.simplify(clamp(start, 0, size - 1));
-  const Dim length = facts.simplify(max(first - facts.simplify(max(end, -1)), 0));
-  return {first, ceil_div(length, stride)};
+  return {first, facts.simplify(max(first - facts.simplify(max(end, -1)), 0))};
 }
 
 /// The position within an axis of `size` elements that stands for `position`, which may lie outside it.
@@ -185,15 +186,15 @@ Value slice(Value x, int64_t axis, const Dim& start, const Dim& end, const Dim& 
   const Dim stride = max(bounded, -bounded);
   facts.require_at_most(1, stride, "the step of a slice cannot be 0");
   if (const std::optional<int64_t> known = bounded.constant()) {
-    const Run run = (*known > 0 ? forward_run : backward_run)(from, to, stride, size, facts);
-    // A sentinel step selects one element at most, and would overflow once multiplied by a stride.
-    return narrow(x, axis, run.first, run.count, stride == kBeyondAnySize ? 1 : *known);
+    const Run run = (*known > 0 ? forward_run : backward_run)(from, to, size, facts);
+    return narrow(x, axis, run.first, run.count(stride), stride == kBeyondAnySize ? 1 : *known);
   }
-  const Run forward = forward_run(from, to, stride, size, facts);
-  const Run backward = backward_run(from, to, stride, size, facts);
+  const Run forward = forward_run(from, to, size, facts);
+  const Run backward = backward_run(from, to, size, facts);
   const Dim ascends = is_less(0, bounded);
-  const Value steps = iota(x.graph(), max(choose(ascends, forward.count, backward.count), 0));
-  const Value first = size_like(steps, choose(ascends, forward.first, backward.first));
+  const Run run = {choose(ascends, forward.first, backward.first), max(choose(ascends, forward.length, backward.length), 0)};
+  const Value steps = iota(x.graph(), run.count(stride));
+  const Value first = size_like(steps, run.first);
   return gather(x, steps * size_like(steps, bounded) + first, axis);
 }
 
@@ -232,13 +233,17 @@ Value pad(Value x, const Shape& before, const Shape& after, Border border) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim kept = x.size(axis) + min(before[axis], 0) + min(after[axis], 0);
     facts.require_at_most(0, kept, Message("padding removes more than the ") << x.size(axis) << " elements");
-    x = narrow(x, axis, max(-before[axis], 0), kept);
-    const Dim lead = max(before[axis], 0);
-    const Dim added = lead + max(after[axis], 0);
-    if (facts.equal(added, 0)) continue;
-    facts.require_at_most(min(added, 1), kept, "an empty axis has no elements to pad with");
-    const Value positions = iota(x.graph(), kept + added);
-    x = gather(x, fold_position(positions - size_like(positions, lead), kept, border), axis);
+    const Dim count = x.size(axis) + before[axis] + after[axis];
+    const Dim skipped = max(-before[axis], 0);
+    if (facts.equal(count, kept)) {
+      x = narrow(x, axis, skipped, kept);
+      continue;
+    }
+    facts.require_at_most(0, count, Message("padding leaves the negative size ") << count);
+    facts.require_at_most(min(count, 1), kept, "an empty axis has no elements to pad with");
+    const Value position = iota(x.graph(), count);
+    const Value source = fold_position(position - size_like(position, max(before[axis], 0)), kept, border);
+    x = gather(x, skipped == 0 ? source : source + size_like(source, skipped), axis);
   }
   return x;
 }
