@@ -38,6 +38,7 @@ def compile(
     padding_mask: str | None = None,
     tune: bool = False,
     cache: bool = True,
+    fuse: bool = True,
 ) -> Model:
     """Compiles an ONNX model once, for every input shape.
 
@@ -48,9 +49,10 @@ def compile(
         threads: The most threads for one call. By default, the CPUs that this process may use.
         shapes: Restates input shapes, to free, fix or bound sizes: `{"input_ids": "batch, length<=512"}`.
         precision: Only None, the model's own precision, is supported.
-        padding_mask: Only None is supported.
+        padding_mask: Names a mask input. Its padded positions are skipped, and come back as zeros.
         tune: Only False is supported.
         cache: Has no effect: Supple keeps no cache on disk.
+        fuse: False gives each node of the model kernels of its own, to measure what fusion gains.
 
     Raises:
         ModelError: The model cannot be read, or is damaged.
@@ -60,11 +62,10 @@ def compile(
     """
     _require_default("device", device, "cpu")
     _require_default("precision", precision, None)
-    _require_default("padding_mask", padding_mask, None)
     _require_default("tune", tune, False)
-    return Model(
-        _native.compile(*_source(model), _shapes(shapes), encode(target, "target"), _threads(threads))
-    )
+    mask = b"" if padding_mask is None else encode(padding_mask, "padding_mask")
+    options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), mask)
+    return Model(_native.compile(*_source(model), *options))
 
 
 def stats() -> Stats:

@@ -60,13 +60,15 @@ std::string to_text(const KernelTable& kernels) {
       "\n");
 }
 
-Program optimize(const Graph& source, const Machine& machine, const Dump& dump) {
+Program optimize(const Graph& source, const CompileOptions& options, const Machine& machine,
+                 const Dump& dump) {
   std::unique_ptr<Graph> graph;
   const auto next = [&](std::string_view stage, std::unique_ptr<Graph> result) {
     graph = std::move(result);
     dump(stage, [&] { return to_text(*graph); });
   };
   verify(source);
+  if (!options.padding_mask.empty()) throw UnsupportedError("padding_mask is not supported");
   next("import", rewrite(source));
   next("sharpen", passes::sharpen_indices(*graph));
   next("simplify", passes::simplify(*graph));
@@ -76,7 +78,7 @@ Program optimize(const Graph& source, const Machine& machine, const Dump& dump) 
   next("pack", passes::pack_weights(*graph, machine));
   next("fold", passes::fold_constants(*graph));
   verify(*graph);
-  return passes::fuse(*graph);
+  return passes::fuse(*graph, options.fuse);
 }
 
 void count(const Graph& graph) {
@@ -101,7 +103,7 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   Compilation result;
   const Dump dump(options.dump_stage, result.dump);
 
-  result.program = optimize(graph, machine, dump);
+  result.program = optimize(graph, options, machine, dump);
   dump("kernel", [&] { return to_text(result.program); });
   KernelTable kernels = schedule_kernels(result.program, machine, threads);
   dump("schedule", [&] { return to_text(kernels); });

@@ -14,6 +14,10 @@ struct CompileOptions {
   std::string target = "host";
   /// A stage from `stage_names()`, whose text the compilation then holds.
   std::string dump_stage;
+  /// Without fusion, each node of the user's model keeps kernels of its own. For measuring what fusion gains.
+  bool fuse = true;
+  /// The name of a mask input whose padded positions are skipped, or "".
+  std::string padding_mask = {};
 };
 
 struct Compilation {

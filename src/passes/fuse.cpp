@@ -28,8 +28,8 @@ Statement epilogue_of(const Statement& reduction, const std::vector<Value>& chai
           .indices = reduction.indices};
 }
 
-std::vector<Unit> make_units(const Graph& graph, std::vector<FailureText>& failures) {
-  const Placement placement = place_values(graph);
+std::vector<Unit> make_units(const Graph& graph, bool across_sources, std::vector<FailureText>& failures) {
+  const Placement placement = place_values(graph, across_sources);
   std::set<int> absorbed;
   for (const auto& [root, chain] : placement.epilogues) absorbed.insert(chain.front()->id);
 
@@ -74,8 +74,9 @@ class ProgramBuilder {
     program_.requirements = graph.facts().requirements();
   }
 
-  Program build() {
-    const std::vector<std::vector<Unit>> groups = stitch_rows(make_units(graph_, failures_));
+  Program build(bool across_sources) {
+    const std::vector<std::vector<Unit>> groups =
+        stitch_rows(make_units(graph_, across_sources, failures_), across_sources);
     for (const std::vector<Unit>& group : groups) note_reads(group);
     for (const std::vector<Unit>& group : groups) add_group(group);
     // An output that is an input, a constant or another output gets a copy of its own.
@@ -188,6 +189,6 @@ class ProgramBuilder {
 
 }  // namespace
 
-Program fuse(const Graph& graph) { return ProgramBuilder(graph).build(); }
+Program fuse(const Graph& graph, bool across_sources) { return ProgramBuilder(graph).build(across_sources); }
 
 }  // namespace supple::passes

@@ -6,6 +6,7 @@
 namespace supple::passes {
 
 /// Groups the nodes into kernels. Runs after `fold_constants`.
-Program fuse(const Graph& graph);
+/// Unless `across_sources`, no kernel computes for more than one node of the user's model.
+Program fuse(const Graph& graph, bool across_sources = true);
 
 }  // namespace supple::passes

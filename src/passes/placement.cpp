@@ -101,13 +101,21 @@ std::vector<bool> find_free_scalars(const Graph& graph) {
 
 class Placer {
  public:
-  explicit Placer(const Graph& graph)
+  Placer(const Graph& graph, bool across_sources)
       : graph_(graph),
         free_(find_free_scalars(graph)),
         uses_(graph.nodes().size()),
         pinned_(graph.nodes().size()) {
     placement_.stored.resize(graph.nodes().size());
     for (const Output& output : graph.outputs()) pinned_[output.value->id] = true;
+    if (across_sources) return;
+    for (const Node& node : graph.nodes()) {
+      for (const Value& operand : node.operands) {
+        // Reshapes and broadcasts cost nothing in a runtime without fusion either.
+        const bool works = operand->primitive->role() != Role::View || operand.as<Transpose>() != nullptr;
+        if (works && operand->source != node.source && !free_[operand->id]) pinned_[operand->id] = true;
+      }
+    }
   }
 
   Placement run() {
@@ -192,6 +200,8 @@ class Placer {
 
 }  // namespace
 
-Placement place_values(const Graph& graph) { return Placer(graph).run(); }
+Placement place_values(const Graph& graph, bool across_sources) {
+  return Placer(graph, across_sources).run();
+}
 
 }  // namespace supple::passes

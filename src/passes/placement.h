@@ -16,6 +16,7 @@ struct Placement {
 
 /// Stores what would otherwise be computed more than once, and what a register tile could not read where it
 /// lies.
-Placement place_values(const Graph& graph);
+/// Unless `across_sources`, it also stores whatever one node of the user's model computes for another.
+Placement place_values(const Graph& graph, bool across_sources);
 
 }  // namespace supple::passes

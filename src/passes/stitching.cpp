@@ -75,12 +75,13 @@ class Stitcher {
     }
   }
 
-  std::vector<std::vector<Unit>> run() {
+  std::vector<std::vector<Unit>> run(bool across_sources) {
     for (int position = 0; position < std::ssize(units_); ++position) {
       // A pointwise unit learns its rows from a group with a reduction. Only then can it take in pointwise
       // ones.
       for (const bool with_rows : {true, false}) {
         for (auto writer = writers_[position].rbegin(); writer != writers_[position].rend(); ++writer) {
+          if (!across_sources && units_[*writer].root->source != units_[position].root->source) continue;
           if (groups_[group_of_[*writer]].rows.has_value() == with_rows)
             try_to_absorb(position, group_of_[*writer]);
         }
@@ -156,8 +157,8 @@ class Stitcher {
 
 }  // namespace
 
-std::vector<std::vector<Unit>> stitch_rows(std::vector<Unit> units) {
-  return Stitcher(std::move(units)).run();
+std::vector<std::vector<Unit>> stitch_rows(std::vector<Unit> units, bool across_sources) {
+  return Stitcher(std::move(units)).run(across_sources);
 }
 
 }  // namespace supple::passes

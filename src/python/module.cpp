@@ -67,11 +67,13 @@ Artifact compile_artifact(std::unique_ptr<Graph> graph, const CompileOptions& op
 }
 
 Model* compile_model(const nb::bytes& source, bool is_path, const nb::dict& shapes, const nb::bytes& target,
-                     int threads) {
+                     int threads, bool fuse, const nb::bytes& padding_mask) {
   onnx::ImportOptions import;
   for (const auto& [name, shape] : shapes) import.shapes.emplace(to_string(name), to_string(shape));
   CompileOptions options;
   options.target = to_string(target);
+  options.fuse = fuse;
+  options.padding_mask = to_string(padding_mask);
   const std::string path = is_path ? to_string(source) : "";
   const std::shared_ptr<Storage> bytes = std::make_shared<BytesStorage>(source);
 
