@@ -156,7 +156,7 @@ class GraphParser {
   bool at_operand() const {
     const std::string& word = lexer_.peek().text;
     if (!lexer_.at(Token::Kind::Word) || lexer_.at("[", 1)) return false;
-    return values_.contains(word) || !(find_scalar_op(word) || new_names_ == NewNames::AreSizes);
+    return values_.contains(word) || (!find_scalar_op(word) && new_names_ == NewNames::AreErrors);
   }
 
   void check_type(Value value) {

@@ -49,7 +49,7 @@ Tensor borrow(nb::handle value, const std::string& input, Loan& loan) {
   }
   const Integers shape(loan.shape_ptr(), loan.shape_ptr() + loan.ndim());
   // A model only reads its inputs, but a Tensor has no read-only form.
-  const Tensor dense(*dtype, shape, static_cast<std::byte*>(const_cast<void*>(loan.data())), nullptr);
+  Tensor dense(*dtype, shape, static_cast<std::byte*>(const_cast<void*>(loan.data())), nullptr);
   const std::span strides(loan.stride_ptr(), loan.ndim());
   if (std::ranges::equal(strides, dense.strides())) return dense;
   return dense.view(shape, {strides.begin(), strides.end()});

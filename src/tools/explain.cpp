@@ -75,12 +75,11 @@ Json memory_json(const Compilation& compilation, const DimMap<Dim>& sizes) {
 
 std::string bytes_text(const Json& bytes) {
   if (bytes.is_null()) return "data-dependent";
+  constexpr auto kUnits = std::to_array<std::string_view>({"B", "KiB", "MiB", "GiB", "TiB"});
   double amount = bytes;
-  if (amount < 1024) return bytes.dump() + " B";
   size_t unit = 0;
-  constexpr std::string_view kPrefixes = "KMGT";
-  for (amount /= 1024; amount >= 1024 && unit + 1 < kPrefixes.size(); amount /= 1024) ++unit;
-  return fmt::format("{:.1f} {}iB", amount, kPrefixes[unit]);
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.{}f} {}", amount, unit == 0 ? 0 : 1, kUnits[unit]);
 }
 
 std::string groups_text(const Json& groups) {

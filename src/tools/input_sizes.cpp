@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/error.h"
@@ -133,9 +134,9 @@ class SizeSearch {
     };
     // Sizes of 1 and 0 meet most requirements by broadcasting or by doing nothing, so they come last.
     for (const int64_t step : steps(requirements_[failing]->message)) {
-      for (auto symbol = open.rbegin(); symbol != open.rend(); ++symbol) {
-        const int64_t size = sizes_[*symbol].constant_term() + step;
-        if (size > 1 && works(*symbol, size)) return true;
+      for (const Dim& symbol : std::views::reverse(open)) {
+        const int64_t size = sizes_[symbol].constant_term() + step;
+        if (size > 1 && works(symbol, size)) return true;
       }
     }
     return std::ranges::any_of(open, [&](const Dim& symbol) { return works(symbol, 1) || works(symbol, 0); });

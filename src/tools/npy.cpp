@@ -58,7 +58,7 @@ Tensor decode(std::string_view file) {
 
   const Tensor layout(dtype_of(description), shape, nullptr, nullptr);
   const std::string_view data = bytes_at(file, header_start + header.size(), layout.bytes());
-  const Tensor tensor(layout.dtype(), shape);
+  Tensor tensor(layout.dtype(), shape);
   std::ranges::copy(data, reinterpret_cast<char*>(tensor.data()));
   if (description.front() == '>') {
     const size_t width = size_of(tensor.dtype());
