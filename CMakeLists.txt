@@ -43,11 +43,6 @@ set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 include(cmake/front_ends.cmake)
 
-# The command and the reports call the driver and the runtime, and link without them while those have no sources.
-if(NOT library_sources MATCHES "/src/driver/")
-  target_link_options(supple PRIVATE LINKER:-z,undefs INTERFACE LINKER:--unresolved-symbols=ignore-all,--allow-shlib-undefined)
-endif()
-
 if(SUPPLE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
