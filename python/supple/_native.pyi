@@ -11,6 +11,13 @@ class Model:
     def run(self, *values: object) -> list[NDArray[Any]]: ...
 
 def compile(
-    source: bytes, is_path: bool, shapes: dict[bytes, bytes], target: bytes, threads: int, /
+    source: bytes,
+    is_path: bool,
+    shapes: dict[bytes, bytes],
+    target: bytes,
+    threads: int,
+    fuse: bool,
+    padding_mask: bytes,
+    /,
 ) -> Model: ...
 def statistics() -> tuple[int, int]: ...
