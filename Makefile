@@ -23,7 +23,8 @@ RUN := PYTHONPATH=$(CURDIR)/python $(VENV)/python
 CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h' | sort)
 TIDY_FILES ?= $(filter src/%.cpp tests/%.cpp,$(CXX_FILES))
 
-# Lets every checkout, and the wheel's build, share compiled objects.
+# With the same base and the same name for the compiler, checkouts and the wheel's build share compiled objects.
+export CXX
 export CCACHE_BASEDIR ?= $(CURDIR)
 
 .PHONY: build demo test test-models test-install bench footprint lint lint-format lint-python lint-tidy \
