@@ -65,7 +65,8 @@ def compile(
     _require_default("tune", tune, False)
     mask = b"" if padding_mask is None else encode(padding_mask, "padding_mask")
     options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), mask)
-    return Model(_native.compile(*_source(model), *options))
+    source, is_path = _source(model)
+    return Model(_native.compile(source, is_path, *options))
 
 
 def stats() -> Stats:

@@ -28,6 +28,10 @@ std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
 
 /// The dtype of `value` if it can lend its memory as it is.
 std::optional<DType> try_borrow(nb::handle value, Loan& loan) {
+  // Nanobind would read anything else as a buffer, and crashes on one without strides, such as a
+  // datetime64's.
+  static const nb::handle exporter = PyUnicode_InternFromString("__dlpack__");
+  if (!nb::hasattr(value.type(), exporter)) return std::nullopt;
   if (!nb::try_cast(value, loan, /*convert=*/false) || !loan.is_valid()) return std::nullopt;
   return from_dlpack(loan.dtype());
 }

@@ -26,6 +26,8 @@ WRONG_FEEDS = {
     "complex": (FEEDS | {"mask": MASK.astype(np.complex64)}, ['"mask"', "complex64"]),
     "strings": (FEEDS | {"mask": MASK.astype(str)}, ['"mask"', "<U"]),
     "objects": (FEEDS | {"mask": MASK.astype(object)}, ['"mask"', "object"]),
+    "date": (FEEDS | {"mask": np.datetime64(0, "s")}, ['"mask"', "datetime64"]),
+    "bytes": (FEEDS | {"ids": IDS.tobytes()}, ['"ids"', "must be an array, not bytes"]),
     "list": (FEEDS | {"ids": IDS.tolist()}, ['"ids"', "list"]),
     "none": (FEEDS | {"ids": None}, ['"ids"', "NoneType"]),
     "refused": (FEEDS | {"mask": RefusesDLPack()}, ['"mask"', "requires a gradient"]),
