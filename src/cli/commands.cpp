@@ -11,6 +11,7 @@
 #include "tools/files.h"
 #include "tools/inputs.h"
 #include "tools/npy.h"
+#include "tools/profile.h"
 #include "tools/reports.h"
 
 namespace supple::cli {
@@ -80,7 +81,7 @@ Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
 
 /// A model that is ready to run, and its inputs.
 struct Call {
-  Artifact artifact;
+  Compilation compilation;
   std::vector<Tensor> inputs;
   double compile_seconds = 0;
 };
@@ -94,7 +95,7 @@ Call prepare(const Arguments& arguments) {
   // The inputs come before the compiler, so that a mistyped name fails at once.
   call.inputs = tools::make_inputs(*graph, request);
   const tools::Stopwatch compiling;
-  call.artifact = compile_graph(*graph, arguments).artifact;
+  call.compilation = compile_graph(*graph, arguments);
   call.compile_seconds += compiling.seconds();
   return call;
 }
@@ -130,7 +131,7 @@ void save(const std::string& path, const Model& model, const std::vector<Tensor>
 
 void run(const Arguments& arguments) {
   Call call = prepare(arguments);
-  const Model model(std::move(call.artifact), arguments.threads);
+  const Model model(std::move(call.compilation.artifact), arguments.threads);
   const std::vector<Tensor> outputs = model.run(call.inputs);
   if (!arguments.output.empty()) save(arguments.output, model, outputs);
   print(tools::run_report(model, call.inputs, outputs, format_of(arguments)));
@@ -138,13 +139,29 @@ void run(const Arguments& arguments) {
 
 void bench(const Arguments& arguments) {
   Call call = prepare(arguments);
-  const Model model(std::move(call.artifact), arguments.threads);
+  const Model model(std::move(call.compilation.artifact), arguments.threads);
   const tools::Timing timing = [&] {
     const Progress progress("Measuring");
     return tools::time_model(model, call.inputs, arguments.timing);
   }();
   print(tools::bench_report(model, call.inputs, call.compile_seconds, timing, format_of(arguments)),
         arguments.output);
+}
+
+void profile(const Arguments& arguments) {
+  Call call = prepare(arguments);
+  const Model model(std::move(call.compilation.artifact), arguments.threads);
+  const tools::ProfileReport result = [&] {
+    const Progress progress("Measuring");
+    return tools::profile_report({.program = std::move(call.compilation.program),
+                                  .inputs = call.inputs,
+                                  .threads = model.threads(),
+                                  .timing = tools::time_steps(model, call.inputs, arguments.timing),
+                                  .roofline = tools::measure_roofline(model.threads())},
+                                 format_of(arguments));
+  }();
+  if (!arguments.trace.empty()) tools::write_file(arguments.trace, result.trace);
+  print(result.report, arguments.output);
 }
 
 void explain(const Arguments& arguments) {

@@ -22,12 +22,14 @@ struct Arguments {
   bool json = false;
   std::string output;
   std::string stage;
+  std::string trace;
   tools::TimingOptions timing;
 };
 
 // Each prints its report, or throws.
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void profile(const Arguments& arguments);
 void explain(const Arguments& arguments);
 
 }  // namespace supple::cli

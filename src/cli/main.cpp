@@ -52,6 +52,15 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
+void add_timing_flags(CLI::App& command, tools::TimingOptions& timing) {
+  CLI::Option* seconds = command.add_option("--seconds", timing.seconds, "How long to measure; by default 1");
+  seconds->check(CLI::Range(0.0, kMostSeconds))->option_text("S");
+  command.add_option("--runs", timing.runs, "Measure this many calls instead")
+      ->check(CLI::Range(1, INT32_MAX))
+      ->excludes(seconds)
+      ->option_text("N");
+}
+
 int dispatch(int count, char** words) {
   Arguments arguments;
   CLI::App app("Compiles a model once into native code that runs at every input shape.", "supple");
@@ -60,15 +69,14 @@ int dispatch(int count, char** words) {
 
   add_command(app, "run", "Run a model once, and summarise or save its outputs", arguments, run);
 
-  CLI::App* timed = add_command(app, "bench", "Measure a model's latency", arguments, bench);
-  CLI::Option* seconds =
-      timed->add_option("--seconds", arguments.timing.seconds, "How long to measure; by default 1");
-  seconds->check(CLI::Range(0.0, kMostSeconds))->option_text("S");
-  timed->add_option("--runs", arguments.timing.runs, "Measure this many calls instead")
-      ->check(CLI::Range(1, INT32_MAX))
-      ->excludes(seconds)
-      ->option_text("N");
-  timed->add_flag("--steps", arguments.timing.steps, "Also time each step");
+  add_timing_flags(*add_command(app, "bench", "Measure a model's latency", arguments, bench),
+                   arguments.timing);
+
+  CLI::App* profiler =
+      add_command(app, "profile", "Measure each kernel against this machine's roofline", arguments, profile);
+  add_timing_flags(*profiler, arguments.timing);
+  profiler->add_option("--trace", arguments.trace, "Also write a trace that Perfetto opens")
+      ->option_text("FILE");
 
   add_command(app, "explain", "Show fusion groups, symbolic shapes and the memory plan", arguments, explain)
       ->add_option("--stage", arguments.stage, "Print the IR after a stage instead: " + join(stage_names()))

@@ -1,5 +1,4 @@
 // The reports on calls of a model: `run` and `bench`.
-#include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
@@ -9,7 +8,6 @@ namespace supple::tools {
 namespace {
 
 constexpr int64_t kShownElements = 6;
-constexpr size_t kShownSources = 3;
 constexpr double kMilliseconds = 1e3;
 
 Json tensors_json(const std::vector<TensorSpec>& specs, std::span<const Tensor> tensors) {
@@ -66,44 +64,6 @@ std::string run_text(const Json& report) {
   return tensors_text("Inputs", report["inputs"]) + "Outputs\n" + table("<<<<<<", rows);
 }
 
-std::string sources_text(const std::vector<std::string>& sources) {
-  if (sources.size() <= kShownSources) return join(sources);
-  return fmt::format("{} and {} more", join(std::span(sources).first(kShownSources)),
-                     sources.size() - kShownSources);
-}
-
-std::string steps_text(const Json& steps) {
-  struct Total {
-    std::string kernel;
-    int steps = 0;
-    double time = 0;
-  };
-  double whole = 0;
-  std::vector<Total> totals;
-  for (const Json& step : steps) {
-    const std::string kernel = step["kernel"];
-    auto total = std::ranges::find(totals, kernel, &Total::kernel);
-    if (total == totals.end()) total = totals.insert(total, {kernel});
-    total->steps += 1;
-    total->time += step["ms"].get<double>();
-    whole += step["ms"].get<double>();
-  }
-  std::ranges::stable_sort(totals, std::greater(), &Total::time);
-
-  const auto row = [&](int64_t number, double time, const std::string& kernel) -> std::vector<std::string> {
-    const double share = whole > 0 ? time / whole : 0;
-    return {std::to_string(number), fmt::format("{:.4f}", time), fmt::format("{:.1f}%", 100 * share), kernel};
-  };
-  std::vector<std::vector<std::string>> each = {{"step", "ms", "share", "kernel", "from"}};
-  for (const Json& step : steps) {
-    each.push_back(row(std::ssize(each) - 1, step["ms"], step["kernel"]));
-    each.back().push_back(sources_text(step["sources"]));
-  }
-  std::vector<std::vector<std::string>> summed = {{"steps", "ms", "share", "kernel"}};
-  for (const Total& total : totals) summed.push_back(row(total.steps, total.time, total.kernel));
-  return "Steps\n" + table(">>><<", each) + "Kernels\n" + table(">>><", summed);
-}
-
 std::string bench_text(const Json& report) {
   std::vector<std::vector<std::string>> rows(2);
   for (const auto& [name, time] : report["latency_ms"].items()) {
@@ -111,7 +71,6 @@ std::string bench_text(const Json& report) {
     rows[1].push_back(fmt::format("{:.4f}", time.get<double>()));
   }
   return tensors_text("Inputs", report["inputs"]) +
-         (report.contains("steps") ? steps_text(report["steps"]) : "") +
          fmt::format("Compiled in {:.2f} s; the first call took {:.3f} ms\n",
                      report["compile_seconds"].get<double>(), report["first_call_ms"].get<double>()) +
          fmt::format("Latency in ms (runs: {}, threads: {})\n", report["runs"].dump(),
@@ -142,11 +101,6 @@ std::string bench_report(const Model& model, std::span<const Tensor> inputs, dou
     report["latency_ms"][name] = kMilliseconds * timing.percentile(fraction);
   }
   report["latency_ms"]["mean"] = kMilliseconds * timing.mean();
-  for (size_t i = 0; i < timing.step_seconds.size(); ++i) {
-    const StepInfo& step = model.steps()[i];
-    report["steps"].push_back(
-        {{"kernel", step.kernel}, {"ms", kMilliseconds * timing.step_seconds[i]}, {"sources", step.sources}});
-  }
   return render(report, format, bench_text);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 namespace supple::tools {
@@ -9,6 +10,29 @@ namespace {
 
 constexpr size_t kFewestRuns = 5;
 constexpr double kWarmUpSeconds = 0.1;
+
+/// `measure` makes each of the calls that count.
+Timing time_calls(const Model& model, std::span<const Tensor> inputs, const TimingOptions& options,
+                  const std::function<void()>& measure) {
+  Timing timing;
+  const Stopwatch warm_up;
+  model.run(inputs);
+  timing.first_seconds = warm_up.seconds();
+  while (warm_up.seconds() < kWarmUpSeconds) model.run(inputs);
+
+  const Stopwatch measuring;
+  const auto done = [&] {
+    if (options.runs > 0) return std::ssize(timing.seconds) >= options.runs;
+    return timing.seconds.size() >= kFewestRuns && measuring.seconds() >= options.seconds;
+  };
+  while (!done()) {
+    const Stopwatch call;
+    measure();
+    timing.seconds.push_back(call.seconds());
+  }
+  std::ranges::sort(timing.seconds);
+  return timing;
+}
 
 }  // namespace
 
@@ -22,30 +46,21 @@ double Timing::mean() const {
 }
 
 Timing time_model(const Model& model, std::span<const Tensor> inputs, const TimingOptions& options) {
-  const auto time_call = [&] {
-    const Stopwatch call;
-    model.run(inputs);
-    return call.seconds();
-  };
-  Timing timing;
-  const Stopwatch warm_up;
-  timing.first_seconds = time_call();
-  while (warm_up.seconds() < kWarmUpSeconds) time_call();
+  return time_calls(model, inputs, options, [&] { model.run(inputs); });
+}
 
-  const Stopwatch measuring;
-  const auto done = [&] {
-    if (options.runs > 0) return std::ssize(timing.seconds) >= options.runs;
-    return timing.seconds.size() >= kFewestRuns && measuring.seconds() >= options.seconds;
-  };
-  while (!done()) timing.seconds.push_back(time_call());
-  std::ranges::sort(timing.seconds);
-
-  if (options.steps) {
-    timing.step_seconds.resize(model.steps().size());
-    for (size_t i = 0; i < timing.seconds.size(); ++i) model.run(inputs, timing.step_seconds);
-    for (double& total : timing.step_seconds) total /= static_cast<double>(timing.seconds.size());
+StepTiming time_steps(const Model& model, std::span<const Tensor> inputs, const TimingOptions& options) {
+  std::vector<std::vector<double>> calls;
+  const Timing timing = time_calls(model, inputs, options,
+                                   [&] { model.run(inputs, calls.emplace_back(model.steps().size())); });
+  StepTiming medians = {.runs = calls.size(), .call_seconds = timing.percentile(0.5), .seconds = {}};
+  for (size_t step = 0; step < model.steps().size(); ++step) {
+    Timing own;
+    for (const std::vector<double>& call : calls) own.seconds.push_back(call[step]);
+    std::ranges::sort(own.seconds);
+    medians.seconds.push_back(own.percentile(0.5));
   }
-  return timing;
+  return medians;
 }
 
 }  // namespace supple::tools

@@ -19,8 +19,6 @@ struct TimingOptions {
   /// How long to measure for, unless `runs` is set.
   double seconds = 1;
   int runs = 0;
-  /// Whether to time each step as well. That takes runs of its own, so the latency does not pay for it.
-  bool steps = false;
 };
 
 struct Timing {
@@ -28,8 +26,6 @@ struct Timing {
   double first_seconds = 0;
   /// Each measured call, fastest first.
   std::vector<double> seconds;
-  /// The mean for each of the model's steps, if asked for.
-  std::vector<double> step_seconds;
 
   /// The time that this fraction of the calls did not exceed.
   double percentile(double fraction) const;
@@ -38,5 +34,16 @@ struct Timing {
 
 /// Warms the model up, then measures it.
 Timing time_model(const Model& model, std::span<const Tensor> inputs, const TimingOptions& options);
+
+/// Medians over a number of calls.
+struct StepTiming {
+  size_t runs = 0;
+  double call_seconds = 0;
+  /// One for each of the model's steps.
+  std::vector<double> seconds;
+};
+
+/// Warms the model up, then measures each of its steps.
+StepTiming time_steps(const Model& model, std::span<const Tensor> inputs, const TimingOptions& options);
 
 }  // namespace supple::tools

@@ -13,8 +13,8 @@ from toy_models import WIDTH, assert_encodes, encoder_feeds, transposer
 
 def test_version_and_help(command):
     assert command.text("--version") == f"supple {supple.__version__}\n"
-    assert re.search(r"(?s)run.*bench.*explain", command.text("--help"))
-    assert "--steps" in command.text("bench", "--help")
+    assert re.search(r"(?s)run.*bench.*profile.*explain", command.text("--help"))
+    assert "--seconds" in command.text("bench", "--help")
 
 
 def test_python_starts_the_command():
@@ -55,16 +55,14 @@ def test_json_stays_valid_for_nan_and_for_nothing(command):
     assert command.json("run", model, "--dim", "rows=0")["outputs"][0]["max"] is None
 
 
-def test_bench_reports_latency_and_steps(command):
-    report = command.json("bench", "encoder.onnx", "--runs", "20", "--threads", "2", "--steps")
+def test_bench_reports_latency(command):
+    report = command.json("bench", "encoder.onnx", "--runs", "20", "--threads", "2")
     assert (report["runs"], report["threads"]) == (20, 2)
     times = [report["latency_ms"][name] for name in ("min", "median", "p90", "p99", "max")]
     assert times == sorted(times) and times[0] > 0 and report["compile_seconds"] > 0
-    assert sum(step["ms"] for step in report["steps"]) > 0
-    assert any("make_projected" in source for step in report["steps"] for source in step["sources"])
 
-    assert command.text("bench", "encoder.onnx", "--seconds", "0.01", "--steps", "-o", "report.txt") == ""
-    assert re.search(r"(?s)make_projected.*median", Path("report.txt").read_text())
+    assert command.text("bench", "encoder.onnx", "--seconds", "0.01", "-o", "report.txt") == ""
+    assert re.search(r"(?s)Compiled.*median", Path("report.txt").read_text())
 
 
 def test_explain_shows_groups_shapes_and_memory(command):
@@ -101,7 +99,7 @@ def test_explain_needs_no_machine_of_the_target(command):
     assert "supple: " in command.error("run", "encoder.onnx", "--target", other)
 
 
-@pytest.mark.parametrize("words", [["run"], ["bench", "--runs", "1", "--steps"], ["explain"]], ids=" ".join)
+@pytest.mark.parametrize("words", [["run"], ["profile", "--runs", "1"], ["explain"]], ids=" ".join)
 def test_odd_names_stay_text(command, words):
     name = '"}, {0} %s \\ \n\x1b[31m größe'
     proto = transposer(shape=("1", name), names=(name, "y@"))
