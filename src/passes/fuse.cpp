@@ -7,6 +7,7 @@
 #include "passes/placement.h"
 #include "passes/stitching.h"
 #include "passes/take_over.h"
+#include "passes/uniform.h"
 
 namespace supple::passes {
 namespace {
@@ -129,6 +130,8 @@ class ProgramBuilder {
     for (const Unit& unit : group) {
       statements.insert(statements.end(), unit.statements.begin(), unit.statements.end());
       for (const Value& node : unit.nodes) {
+        // Equal constants are merged, so one's source may be a node far from this group.
+        if (node.as<primitives::Constant>() != nullptr || uniform_source(node)) continue;
         if (!node->source.empty() && std::ranges::count(step.sources, node->source) == 0)
           step.sources.push_back(node->source);
       }
