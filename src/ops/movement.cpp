@@ -20,7 +20,9 @@ struct Run {
   Dim length;
 
   /// A sentinel stride selects one element at most. It must stay out of the sizes, where it would overflow.
-  Dim count(const Dim& stride) const { return stride == kBeyondAnySize ? min(length, 1) : ceil_div(length, stride); }
+  Dim count(const Dim& stride) const {
+    return stride == kBeyondAnySize ? min(length, 1) : ceil_div(length, stride);
+  }
 };
 
 /// A slice's bound as a position that is not yet clamped. A sentinel lands just outside the axis.
@@ -192,7 +194,8 @@ Value slice(Value x, int64_t axis, const Dim& start, const Dim& end, const Dim& 
   const Run forward = forward_run(from, to, size, facts);
   const Run backward = backward_run(from, to, size, facts);
   const Dim ascends = is_less(0, bounded);
-  const Run run = {choose(ascends, forward.first, backward.first), max(choose(ascends, forward.length, backward.length), 0)};
+  const Run run = {choose(ascends, forward.first, backward.first),
+                   max(choose(ascends, forward.length, backward.length), 0)};
   const Value steps = iota(x.graph(), run.count(stride));
   const Value first = size_like(steps, run.first);
   return gather(x, steps * size_like(steps, bounded) + first, axis);
