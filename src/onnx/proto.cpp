@@ -38,13 +38,19 @@ std::string_view read_domain(Reader& reader) {
 
 /// Appends one item of a repeated field, or all of a packed one.
 void read_integers(Reader& reader, std::vector<int64_t>& integers) {
-  if (reader.wire_type() == Wire::varint) return integers.push_back(reader.get_int64());
-  for (const int64_t value : reader.get_packed_int64()) integers.push_back(value);
+  if (reader.wire_type() == Wire::varint) {
+    integers.push_back(reader.get_int64());
+  } else {
+    for (const int64_t value : reader.get_packed_int64()) integers.push_back(value);
+  }
 }
 
 void read_reals(Reader& reader, std::vector<float>& reals) {
-  if (reader.wire_type() == Wire::fixed32) return reals.push_back(reader.get_float());
-  for (const float value : reader.get_packed_float()) reals.push_back(value);
+  if (reader.wire_type() == Wire::fixed32) {
+    reals.push_back(reader.get_float());
+  } else {
+    for (const float value : reader.get_packed_float()) reals.push_back(value);
+  }
 }
 
 std::pair<std::string_view, std::string_view> parse_entry(Reader reader) {

@@ -37,7 +37,7 @@ Dim read_size(Value value) {
     const auto* earlier = Value(&*node).as<primitives::ReadSize>();
     if (earlier != nullptr && node->operands[0] == operand) return graph.facts().simplify(earlier->size);
   }
-  const Symbol size = Symbol::bounded("read" + std::to_string(graph.nodes().size()), {}, {});
+  Dim size = Symbol::bounded("read" + std::to_string(graph.nodes().size()), {}, {});
   graph.add(primitives::ReadSize(size), {operand});
   return size;
 }

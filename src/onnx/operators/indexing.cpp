@@ -53,7 +53,8 @@ Value reduce_scattered(NodeReader& node, Scatter scatter) {
   if (op != Div) return scatter(x, updates, op);
 
   // A mean counts the original element once.
-  const DType wide = is_float(x.dtype()) ? DType::F64 : (is_signed(x.dtype()) ? DType::I64 : DType::U64);
+  const DType whole = is_signed(x.dtype()) ? DType::I64 : DType::U64;
+  const DType wide = is_float(x.dtype()) ? DType::F64 : whole;
   const Value one = ops::scalar(x.graph(), 1, wide);
   const Value sum = scatter(ops::cast(x, wide), ops::cast(updates, wide), Add);
   const Value count =
