@@ -19,6 +19,7 @@
 #include "passes/place_padding.h"
 #include "passes/sharpen_indices.h"
 #include "passes/simplify.h"
+#include "passes/winograd.h"
 #include "runtime/model.h"
 #include "target/cpu/cpu.h"
 
@@ -75,6 +76,7 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   next("layout", passes::keep_channels_last(*graph));
   next("scales", passes::fold_scales(*graph));
   next("padding", passes::place_padding(*graph));
+  next("winograd", options.winograd ? passes::use_winograd(*graph) : rewrite(*graph));
   next("pack", passes::pack_weights(*graph, machine));
   next("fold", passes::fold_constants(*graph));
   verify(*graph);
@@ -93,7 +95,7 @@ void count(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> stage_names() {
-  return {"import", "sharpen", "simplify", "layout", "scales", "padding", "pack",
+  return {"import", "sharpen", "simplify", "layout", "scales", "padding", "winograd", "pack",
           "fold",   "kernel",  "schedule", "loop",   "host",   "llvm",    "assembly"};
 }
 

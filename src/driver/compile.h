@@ -16,6 +16,9 @@ struct CompileOptions {
   std::string dump_stage;
   /// Without fusion, each node of the user's model keeps kernels of its own. For measuring what fusion gains.
   bool fuse = true;
+  /// Whether 3x3 convolutions may use Winograd's method, in which neighbouring pixels share rounding errors
+  /// and NaN.
+  bool winograd = true;
   /// The name of a mask input whose padded positions are skipped, or "".
   std::string padding_mask = {};
 };

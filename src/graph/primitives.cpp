@@ -1,5 +1,7 @@
 #include "graph/primitives.h"
 
+#include "graph/tiles.h"
+
 namespace supple::primitives {
 namespace {
 
@@ -14,7 +16,8 @@ std::unique_ptr<Primitive> make_one_of(std::string_view name) {
 
 std::unique_ptr<Primitive> make_primitive(std::string_view name) {
   return make_one_of<Input, Constant, Iota, Sizes, ReadSize, Elementwise, Reduce, WindowReduce, Scan, Dot,
-                     Conv, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Pack, Gather, Scatter>(name);
+                     Conv, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Pack, Gather, Scatter, ToTiles,
+                     FromTiles>(name);
 }
 
 }  // namespace supple::primitives

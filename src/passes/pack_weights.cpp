@@ -20,6 +20,16 @@ Value through_panels(Value weight, int batch_axes, const Machine& machine) {
   return ops::reshape(ops::narrow(padded, 2, 0, columns), shape);
 }
 
+/// The weights of a convolution that has one result for each group, read from a copy with the groups last:
+/// its vectors lie along the groups.
+Value through_groups_last(Value weight) {
+  const Dim groups = weight.size(0);
+  const Dim taps = floor_div(weight->type.count(), groups);
+  const Value by_tap = ops::transpose(ops::reshape(weight, {1, groups, taps}), {0, 2, 1});
+  const Value packed = weight.graph().add(primitives::Pack(groups.constant_term()), {by_tap});
+  return ops::reshape(ops::transpose(packed, {0, 1, 3, 2}), weight.shape());
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> pack_weights(const Graph& graph, const Machine& machine) {
@@ -28,10 +38,13 @@ std::unique_ptr<Graph> pack_weights(const Graph& graph, const Machine& machine) 
     if (old->primitive->role() != Role::Contraction || constant[old->id] || !constant[old->operands[1]->id])
       return Value();
     const Value weight = operands[1];
-    // A single column, as in a depthwise convolution, is never tiled. Folding makes it dense, which is
-    // enough.
-    if (weight.size(-1) == 1 || weight->type.count() == 0 || weight.as<primitives::Broadcast>() != nullptr)
-      return Value();
+    if (weight->type.count() == 0 || weight.as<primitives::Broadcast>() != nullptr) return Value();
+    if (weight.size(-1) == 1) {
+      // A single column is never tiled.
+      return old.as<primitives::Conv>() != nullptr
+                 ? into.add(*old->primitive, {operands[0], through_groups_last(weight)})
+                 : Value();
+    }
     const int batch_axes = old.as<primitives::Conv>() != nullptr ? 1 : weight.rank() - 2;
     return into.add(*old->primitive, {operands[0], through_panels(weight, batch_axes, machine)});
   });

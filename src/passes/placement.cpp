@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/tiles.h"
 #include "passes/inliner.h"
 #include "shape/bounds.h"
 
@@ -134,6 +135,7 @@ class Placer {
     const std::optional<Use>& use = uses_[value->id];
     const bool stored = pinned_[value->id] || !use || must_store(value, *use);
     placement_.stored[value->id] = stored;
+    if (transforms_tiles(*value->primitive) && !stored) pinned_[use->root] = true;
     if (reduces(value) && !pinned_[value->id] && use) claim_epilogue(value, *use);
 
     for (size_t i = 0; i < value->operands.size(); ++i) {
@@ -153,6 +155,7 @@ class Placer {
   bool must_store(Value value, const Use& use) const {
     const Role role = value->primitive->role();
     if ((role != Role::View && role != Role::Pointwise) || use.depth > kDeepestFormula) return true;
+    if (transforms_tiles(*value->primitive) && use.path != 0) return true;
     return role == Role::Pointwise && !free_[value->id] && (use.shared || use.repeated);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/tiles.h"
 #include "passes/inliner.h"
 #include "shape/bounds.h"
 
@@ -25,6 +26,9 @@ bool reduces_rows(const Unit& unit) {
 }
 
 bool is_pointwise(const Unit& unit) {
+  if (std::ranges::any_of(unit.nodes,
+                          [](Value node) { return primitives::transforms_tiles(*node->primitive); }))
+    return false;
   return unit.head->primitive->role() == Role::Pointwise || unit.head->primitive->role() == Role::View;
 }
 

@@ -227,13 +227,41 @@ class ContractionEmitter {
         [&] { emit_tile(block, rows, heights[0]); }, [&] { dispatch_tile(block, rows, heights.subspan(1)); });
   }
 
+  /// Whether the left operand's rows are evenly spaced and never padded, so that flattening them cancels.
+  bool has_even_rows() const {
+    const Symbol row = Symbol::index("row", most_rows_);
+    return !left_ || (!left_->fill && stride_along(at_row(left_->load->operands[0], row), row));
+  }
+
+  /// The values of the batch and row indices at `count` rows of the block, from `first`.
+  std::vector<DimMap<Dim>> row_points(const Dim& first, int count) {
+    const Shape extents = extents_of(c_.rows);
+    const bool counts_up = extents.size() > 1 && !has_even_rows();
+    std::vector<DimMap<Dim>> points(count, point_);
+    std::vector<Dim> at;
+    for (int row = 0; row < count; ++row) {
+      if (!counts_up || row == 0) at = unflatten(first_row_ + first + row, extents);
+      // An odometer is far cheaper than dividing for each row.
+      Expr carry = Dim(row == 0 ? 0 : 1);
+      for (size_t axis = extents.size(); counts_up && axis-- > 0;) {
+        const Expr next = Expr(at[axis]) + carry;
+        const Expr wraps = axis == 0 || row == 0 ? truth(false) : equal(next, extents[axis]);
+        at[axis] = builder_.let_index("at", select(wraps, Dim(0), next), extents[axis]);
+        carry = cast(wraps, DType::I64);
+      }
+      points[row].merge(pair_up(c_.rows, at));
+    }
+    return points;
+  }
+
   /// Where a row's run of the left operand starts at a tap, and the step from one element to the next.
-  std::pair<std::string, Dim> left_row(const ReductionBlock& block, const Dim& row, const Dim& tap) {
+  std::pair<std::string, Dim> left_row(const ReductionBlock& block, const Dim& row,
+                                       const DimMap<Dim>& row_point, const Dim& tap) {
     if (!left_)
       return {builder_.alias(staged_left_, (row * tap_count_ + tap) * c_.depth.extent() + block.first_depth),
               1};
-    const Expr offset = at_tap(at_row(left_->load->operands[0], row), tap);
-    const Expr inside = at_tap(at_row(left_->condition, row), tap);
+    const Expr offset = at_tap(substitute(left_->load->operands[0], row_point), tap);
+    const Expr inside = at_tap(substitute(left_->condition, row_point), tap);
     return {builder_.alias(left_->load->name, substitute(offset, {{c_.depth, block.first_depth}}), inside,
                            zeros_),
             stride_along(offset, c_.depth).value()};
@@ -301,10 +329,11 @@ class ContractionEmitter {
     const bool prefetches = access_ == RightAccess::Packed && machine_.lanes() > 1 && tune("PF", 1);
     const Dim prefetch_stride = prefetches ? builder_.let("ahead", ceil_div(width_, rows.total)) : 0;
     const int64_t steps = steps_per_iteration(height);
+    const std::vector<DimMap<Dim>> points = row_points(rows.first, height);
     builder_.repeat("tap", block.taps, [&](const Dim& tap) {
       std::vector<std::pair<std::string, Dim>> left;
       for (int row = 0; row < height; ++row)
-        left.push_back(left_row(block, rows.first + row, block.first_tap + tap));
+        left.push_back(left_row(block, rows.first + row, points[row], block.first_tap + tap));
       builder_.repeat("step", floor_div(block.depth, steps), [&](const Dim& iteration) {
         if (prefetches)
           prefetch_right(block, rows, prefetch_stride, tap * block.depth + iteration * steps, steps);

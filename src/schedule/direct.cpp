@@ -11,16 +11,18 @@ namespace {
 
 /// Whether vectors along `index` beat scalars. A strided access costs about as much as its lanes would one by
 /// one.
-bool pays_to_vectorize(const Nest& nest, const Symbol& index) {
+bool pays_to_vectorize(const Nest& nest, const Symbol& index, int lanes) {
   constexpr int kArithmeticPerStridedAccess = 8;
   int strided = is_regular(nest.offset, index) ? 0 : 1;
   for (const Expr& load : nest.loads()) strided += is_regular(load->operands[0], index) ? 0 : 1;
+  if (strided > 0 && is_at_most(index.extent(), lanes / 4)) return false;
   return cost_of(nest.value) >= strided * kArithmeticPerStridedAccess;
 }
 
 void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& builder) {
   constexpr int kUnrolledCost = 48;
-  const bool vectorizes = !nest.indices.empty() && pays_to_vectorize(nest, nest.indices.back());
+  const bool vectorizes =
+      !nest.indices.empty() && pays_to_vectorize(nest, nest.indices.back(), machine.lanes());
   // Without vectors, a recurrence runs best innermost, where its last result is still in a register or in L1.
   const bool has_inner = !nest.indices.empty() && (vectorizes || nest.ordered.empty());
   for_outer(nest, nest.indices.size() - (has_inner ? 1 : 0), builder, [&](const Nest& row) {

@@ -165,7 +165,11 @@ std::vector<Expr> Nest::loads() const {
 Dim Nest::work(int lanes) const {
   const Dim each =
       cost_of(value) + 1 + (term ? product(extents_of(reduced)) * std::max(cost_of(term), 1) : 0);
-  return floor_div(product(extents_of(indices)) * product(extents_of(ordered)) * each, lanes);
+  // A short last index leaves lanes idle, unless the vectors lie along a reduction.
+  const int64_t busy = indices.empty() || reduction
+                           ? lanes
+                           : std::clamp<int64_t>(interval_of(indices.back().extent()).high, 1, lanes);
+  return floor_div(product(extents_of(indices)) * product(extents_of(ordered)) * each, busy);
 }
 
 Nest substitute(Nest nest, const DimMap<Dim>& replacements) {

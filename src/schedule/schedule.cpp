@@ -2,7 +2,7 @@
 
 #include "schedule/contraction.h"
 #include "schedule/direct.h"
-#include "schedule/window.h"
+#include "schedule/pixel_tiles.h"
 
 namespace supple::schedule {
 namespace {
@@ -26,8 +26,8 @@ class Scheduler {
       add_version(1, [&](loop::Builder& builder) { emit_rows(builder); });
     } else if (const std::optional<Contraction> contraction = as_contraction(nest, machine_)) {
       add_contraction_versions(*contraction);
-    } else if (is_window(nest, machine_)) {
-      add_version(1, [&](loop::Builder& builder) { emit_window(nest, machine_, builder); });
+    } else if (const std::optional<PixelTiles> tiles = as_pixel_tiles(nest, machine_)) {
+      add_version(1, [&](loop::Builder& builder) { emit_pixel_tiles(*tiles, machine_, builder); });
     } else {
       add_direct_version(1);
     }
