@@ -4,6 +4,7 @@ from supple import _native
 from supple._compile import Stats, compile, stats
 from supple._errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 from supple._model import Model, TensorSpec
+from supple._state import State
 
 __version__: str = _native.version
 
@@ -13,6 +14,7 @@ __all__ = [
     "InputError",
     "Model",
     "ModelError",
+    "State",
     "Stats",
     "TensorSpec",
     "UnsupportedError",

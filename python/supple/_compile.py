@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Protocol, TypedDict, runtime_checkable
+from typing import Literal, Protocol, TypedDict, runtime_checkable
 
 from supple import _native
 from supple._errors import InputError, UnsupportedError
@@ -36,6 +36,7 @@ def compile(
     shapes: Mapping[str, str | Sequence[int | str]] | None = None,
     precision: str | None = None,
     padding_mask: str | None = None,
+    state: Literal["auto"] | Mapping[str, str] | None = None,
     tune: bool = False,
     cache: bool = True,
     fuse: bool = True,
@@ -50,6 +51,8 @@ def compile(
         shapes: Restates input shapes, to free, fix or bound sizes: `{"input_ids": "batch, length<=512"}`.
         precision: Only None, the model's own precision, is supported.
         padding_mask: Names a mask input. Its padded positions are skipped, and come back as zeros.
+        state: Inputs that each call takes from the outputs of the call before, such as a KV cache, as
+            `{"past.0.key": "present.0.key"}`, or "auto" to find them. They move into a `State`.
         tune: Only False is supported.
         cache: Has no effect: Supple keeps no cache on disk.
         fuse: False gives each node of the model kernels of its own, to measure what fusion gains.
@@ -66,7 +69,7 @@ def compile(
     mask = b"" if padding_mask is None else encode(padding_mask, "padding_mask")
     options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), mask)
     source, is_path = _source(model)
-    return Model(_native.compile(source, is_path, *options))
+    return Model(_native.compile(source, is_path, *options, *_state(state)))
 
 
 def stats() -> Stats:
@@ -116,3 +119,13 @@ def _shapes(shapes: object) -> dict[bytes, bytes]:
         text = ", ".join(map(str, shape)) if isinstance(shape, list | tuple) else shape
         result[encode(name, "a name in shapes")] = encode(text, f"the shape of {quote(name)}")
     return result
+
+
+def _state(state: object) -> tuple[bool, dict[bytes, bytes]]:
+    """Whether to find the pairs, and those that are given."""
+    if state is None or (isinstance(state, str) and state == "auto"):
+        return state is not None, {}
+    if not isinstance(state, Mapping):
+        raise InputError(f'state must be "auto" or a dict of output names by input name, not {state!r}')
+    what = "a name in state"
+    return False, {encode(name, what): encode(output, what) for name, output in state.items()}

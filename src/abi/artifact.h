@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/state_layout.h"
 #include "base/tensor.h"
 
 namespace supple {
@@ -30,6 +31,7 @@ struct StepInfo {
 struct Artifact {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  StateLayout state;
   /// Dense and aligned.
   std::vector<Tensor> constants;
   /// The texts of each failure. Its sizes go between them.

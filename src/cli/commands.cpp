@@ -76,7 +76,8 @@ std::unique_ptr<Graph> import_model(const Arguments& arguments) {
 
 Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
   const Progress progress("Compiling");
-  return compile(graph, {.target = arguments.target, .dump_stage = arguments.stage});
+  return compile(graph,
+                 {.target = arguments.target, .dump_stage = arguments.stage, .state = {arguments.state}});
 }
 
 /// A model that is ready to run, and its inputs.

@@ -23,6 +23,7 @@ struct Arguments {
   std::string output;
   std::string stage;
   std::string trace;
+  bool state = false;
   tools::TimingOptions timing;
 };
 

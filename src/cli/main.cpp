@@ -78,7 +78,11 @@ int dispatch(int count, char** words) {
   profiler->add_option("--trace", arguments.trace, "Also write a trace that Perfetto opens")
       ->option_text("FILE");
 
-  add_command(app, "explain", "Show fusion groups, symbolic shapes and the memory plan", arguments, explain)
+  CLI::App* explained = add_command(app, "explain", "Show fusion groups, symbolic shapes and the memory plan",
+                                    arguments, explain);
+  explained->add_flag("--state", arguments.state,
+                      "Keep the caches in a State, as state=\"auto\" does in Python");
+  explained
       ->add_option("--stage", arguments.stage, "Print the IR after a stage instead: " + join(stage_names()))
       ->option_text("NAME");
 

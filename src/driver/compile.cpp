@@ -61,8 +61,8 @@ std::string to_text(const KernelTable& kernels) {
       "\n");
 }
 
-Program optimize(const Graph& source, const CompileOptions& options, const Machine& machine,
-                 const Dump& dump) {
+Program optimize(const Graph& source, const CompileOptions& options, const Machine& machine, const Dump& dump,
+                 StateLayout& state) {
   std::unique_ptr<Graph> graph;
   const auto next = [&](std::string_view stage, std::unique_ptr<Graph> result) {
     graph = std::move(result);
@@ -73,6 +73,7 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   next("import", rewrite(source));
   next("sharpen", passes::sharpen_indices(*graph));
   next("simplify", passes::simplify(*graph));
+  next("state", passes::keep_state(*graph, options.state, state));
   next("layout", passes::keep_channels_last(*graph));
   next("scales", passes::fold_scales(*graph));
   next("padding", passes::place_padding(*graph));
@@ -95,8 +96,8 @@ void count(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> stage_names() {
-  return {"import", "sharpen", "simplify", "layout", "scales", "padding", "winograd", "pack",
-          "fold",   "kernel",  "schedule", "loop",   "host",   "llvm",    "assembly"};
+  return {"import", "sharpen", "simplify", "state",    "layout", "scales", "padding", "winograd",
+          "pack",   "fold",    "kernel",   "schedule", "loop",   "host",   "llvm",    "assembly"};
 }
 
 Compilation compile(const Graph& graph, const CompileOptions& options) {
@@ -105,7 +106,7 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   Compilation result;
   const Dump dump(options.dump_stage, result.dump);
 
-  result.program = optimize(graph, options, machine, dump);
+  result.program = optimize(graph, options, machine, dump, result.artifact.state);
   dump("kernel", [&] { return to_text(result.program); });
   KernelTable kernels = schedule_kernels(result.program, machine, threads);
   dump("schedule", [&] { return to_text(kernels); });

@@ -6,6 +6,7 @@
 #include "abi/artifact.h"
 #include "graph/graph.h"
 #include "host/memory_plan.h"
+#include "passes/keep_state.h"
 
 namespace supple {
 
@@ -21,6 +22,8 @@ struct CompileOptions {
   bool winograd = true;
   /// The name of a mask input whose padded positions are skipped, or "".
   std::string padding_mask = {};
+  /// The inputs and outputs that move into a State.
+  passes::StateRequest state = {};
 };
 
 struct Compilation {

@@ -47,6 +47,17 @@ void read_through_output(ProgramStep& step, int output, int input) {
   std::erase(step.inputs, input);
 }
 
+/// Whether all that a step does is to assign elements to themselves, as the copy that starts a scatter does
+/// once it runs in place.
+bool does_nothing(const ProgramStep& step) {
+  return !step.defines && std::ranges::all_of(step.kernel.statements, [](const Statement& statement) {
+    const Expr& value = statement.value;
+    if (statement.reduction || value->kind != ExprKind::Read || value->name != statement.target) return false;
+    const std::optional<std::vector<Dim>> at = to_dims(value->operands);
+    return at && at == to_dims(statement.subscripts);
+  });
+}
+
 }  // namespace
 
 ProgramStep copy_step(const TensorType& type, int from, int to) {
@@ -64,6 +75,7 @@ void take_over(Program& program, ProgramOutput& output, int input) {
       std::ranges::replace(step.inputs, output.buffer, input);
       std::ranges::replace(step.outputs, output.buffer, input);
     }
+    std::erase_if(program.steps, does_nothing);
   } else {
     program.steps.push_back(copy_step(own.type, output.buffer, input));
   }

@@ -8,6 +8,7 @@
 #include "onnx/import.h"
 #include "python/arrays.h"
 #include "runtime/model.h"
+#include "runtime/state.h"
 
 namespace supple::python {
 namespace {
@@ -67,13 +68,16 @@ Artifact compile_artifact(std::unique_ptr<Graph> graph, const CompileOptions& op
 }
 
 Model* compile_model(const nb::bytes& source, bool is_path, const nb::dict& shapes, const nb::bytes& target,
-                     int threads, bool fuse, const nb::bytes& padding_mask) {
+                     int threads, bool fuse, const nb::bytes& padding_mask, bool find_state,
+                     const nb::dict& state) {
   onnx::ImportOptions import;
   for (const auto& [name, shape] : shapes) import.shapes.emplace(to_string(name), to_string(shape));
   CompileOptions options;
   options.target = to_string(target);
   options.fuse = fuse;
   options.padding_mask = to_string(padding_mask);
+  options.state.automatic = find_state;
+  for (const auto& [input, output] : state) options.state.pairs.emplace(to_string(input), to_string(output));
   const std::string path = is_path ? to_string(source) : "";
   const std::shared_ptr<Storage> bytes = std::make_shared<BytesStorage>(source);
 
@@ -83,7 +87,7 @@ Model* compile_model(const nb::bytes& source, bool is_path, const nb::dict& shap
   return new Model(std::move(artifact), threads);
 }
 
-nb::list describe(const std::vector<TensorSpec>& specs) {
+nb::list describe(std::span<const TensorSpec> specs) {
   nb::list result;
   for (const TensorSpec& spec : specs) {
     nb::list shape;
@@ -97,8 +101,8 @@ nb::list describe(const std::vector<TensorSpec>& specs) {
   return result;
 }
 
-nb::list run(const Model& model, const nb::args& values) {
-  SUPPLE_CHECK(values.size() == model.inputs().size(), "run needs one value for each input");
+nb::list run(const Model& model, State* state, const nb::args& values) {
+  SUPPLE_CHECK(values.size() == caller_inputs(model).size(), "run needs one value for each input");
   std::vector<Loan> loans(values.size());
   std::vector<Tensor> inputs;
   inputs.reserve(values.size());
@@ -108,11 +112,28 @@ nb::list run(const Model& model, const nb::args& values) {
   std::vector<Tensor> outputs;
   {
     const nb::gil_scoped_release released;
-    outputs = model.run(inputs);
+    outputs = state != nullptr ? state->run(model, inputs) : model.run(inputs);
   }
   nb::list arrays;
   for (const Tensor& output : outputs) arrays.append(to_numpy(output));
   return arrays;
+}
+
+State* new_state(const Model& model, int64_t capacity, const nb::dict& initial) {
+  std::vector<Loan> loans(initial.size());
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [key, value] : initial) {
+    const std::string name = to_string(key);
+    tensors.emplace(name, borrow(value, name, loans[tensors.size()]));
+  }
+  return new State(model, capacity, tensors);
+}
+
+void select_rows(State& state, const nb::list& rows) {
+  Integers numbers;
+  for (const nb::handle row : rows) numbers.push_back(nb::cast<int64_t>(row));
+  const nb::gil_scoped_release released;
+  state.select(numbers);
 }
 
 }  // namespace
@@ -124,10 +145,24 @@ NB_MODULE(_native, module) {
   module.attr("version") = SUPPLE_VERSION;
 
   nb::class_<Model>(module, "Model")
-      .def("inputs", [](const Model& model) { return describe(model.inputs()); })
-      .def("outputs", [](const Model& model) { return describe(model.outputs()); })
+      .def("inputs", [](const Model& model) { return describe(caller_inputs(model)); })
+      .def("outputs", [](const Model& model) { return describe(caller_outputs(model)); })
+      .def("state_inputs", [](const Model& model) { return describe(state_inputs(model)); })
       .def("threads", &Model::threads)
-      .def("run", &run);
+      .def("new_state", &new_state, nb::rv_policy::take_ownership)
+      .def("run", &run, nb::arg("state").none(), nb::arg("values"));
+  // The Python class around a State keeps its model alive.
+  nb::class_<State>(module, "State")
+      .def("length", &State::length)
+      .def("capacity", &State::capacity)
+      .def("reset", &State::reset)
+      .def("truncate", &State::truncate)
+      .def("select", &select_rows)
+      .def(
+          "copy", [](const State& state) { return new State(state); }, nb::rv_policy::take_ownership,
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("read",
+           [](const State& state, const nb::bytes& name) { return to_numpy(state.read(to_string(name))); });
   module.def("compile", &compile_model, nb::rv_policy::take_ownership);
   module.def("statistics", [] {
     const Statistics counts = statistics();

@@ -82,6 +82,7 @@ Model::~Model() = default;
 const std::vector<TensorSpec>& Model::inputs() const { return state_->artifact.inputs; }
 const std::vector<TensorSpec>& Model::outputs() const { return state_->artifact.outputs; }
 const std::vector<StepInfo>& Model::steps() const { return state_->artifact.steps; }
+const StateLayout& Model::state_layout() const { return state_->artifact.state; }
 int Model::threads() const { return state_->threads; }
 
 std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> step_seconds) const {

@@ -20,6 +20,8 @@ class Model {
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
   const std::vector<StepInfo>& steps() const;
+  /// Which inputs and outputs belong to a State. A model that has any is run through one.
+  const StateLayout& state_layout() const;
   int threads() const;
 
   /// Runs on one tensor for each input, in order. Dense, aligned inputs are not copied. The outputs are the

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <shared_mutex>
+
+#include "runtime/model.h"
+
+namespace supple {
+
+/// The part of a model's signature that its caller passes, and the part that it gets back.
+std::span<const TensorSpec> caller_inputs(const Model& model);
+std::span<const TensorSpec> caller_outputs(const Model& model);
+/// The inputs that a State supplies, as the source model declares them.
+std::vector<TensorSpec> state_inputs(const Model& model);
+
+/// The tensors that one sequence carries from call to call, such as a KV cache. Its model must outlive it.
+///
+/// A member that throws leaves the state as it was. Several threads may read a state at once; any other
+/// overlap throws InputError, as every wrong argument does.
+class State {
+ public:
+  /// Copies `initial`, which is by input name. Other tensors start empty, or as zeros where their size is
+  /// fixed, and take sizes such as the batch from the first call.
+  explicit State(const Model& model, int64_t capacity = 0, const std::map<std::string, Tensor>& initial = {});
+  State(const State& other);
+  State& operator=(const State&) = delete;
+
+  /// Runs `model`, which must be this state's, on the caller's inputs, and returns the caller's outputs.
+  std::vector<Tensor> run(const Model& model, std::span<const Tensor> inputs);
+
+  /// The greatest length among the tensors that grow.
+  int64_t length() const;
+  int64_t capacity() const;
+  /// A dense copy of a tensor.
+  Tensor read(const std::string& name) const;
+
+  /// Empties the state. It keeps its capacity, and frees its sizes.
+  void reset();
+  /// Keeps the first `length` positions.
+  void truncate(int64_t length);
+  /// Keeps these rows of the batch, in this order.
+  void select(std::span<const int64_t> rows);
+
+ private:
+  /// One tensor, in a buffer that may have room for more along the axis that grows.
+  struct Entry {
+    Tensor buffer;
+    std::optional<int> axis = {};
+    int64_t length = 0;
+    /// Otherwise `buffer` is only memory to use again, and the next call decides the sizes.
+    bool started = false;
+
+    /// A view of the part in use.
+    Tensor contents() const;
+    /// A copy with room for `capacity`.
+    Entry moved(int64_t capacity) const;
+  };
+
+  const TensorSpec& spec(size_t position) const;
+  size_t position_of(const std::string& name) const;
+  void start(Entry& entry, size_t position, std::span<const Tensor> inputs, int64_t capacity) const;
+  std::vector<Tensor> call(std::span<const Tensor> inputs, const std::vector<Entry>& entries) const;
+
+  const Model* model_;
+  int64_t capacity_ = 0;
+  std::vector<Entry> entries_;
+  mutable std::shared_mutex mutex_;
+};
+
+}  // namespace supple
