@@ -27,7 +27,7 @@ TIDY_FILES ?= $(filter src/%.cpp tests/%.cpp,$(CXX_FILES))
 export CXX
 export CCACHE_BASEDIR ?= $(CURDIR)
 
-.PHONY: build demo test test-models test-install bench footprint lint lint-format lint-python lint-tidy \
+.PHONY: build demo generate test test-models test-install bench footprint lint lint-format lint-python lint-tidy \
         format wheel clean build-packages configure-tests
 .NOTPARALLEL:
 
@@ -38,6 +38,10 @@ build: build-packages .venv/installed/requirements.txt
 
 demo: build .venv/installed/examples/requirements.txt
 	$(RUN) examples/demo.py $(ARGS)
+
+# The first run exports distilgpt2, which needs PyTorch.
+generate: build .venv/installed/examples/requirements.txt .venv/installed/benchmarks/requirements.txt
+	PYTHONPATH=$(CURDIR)/python:$(CURDIR) $(VENV)/python examples/generate.py $(ARGS)
 
 test: configure-tests
 	cmake --build build -j $(JOBS)
