@@ -2,6 +2,9 @@
 
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -34,6 +37,33 @@ void register_targets() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
   });
+}
+
+/// The lane that a constant mask selects, if it selects exactly one.
+std::optional<unsigned> only_lane(const llvm::Value* mask) {
+  const auto* constant = llvm::dyn_cast<llvm::Constant>(mask);
+  if (constant == nullptr) return std::nullopt;
+  std::vector<unsigned> selected;
+  for (unsigned lane = 0; lane < llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
+       ++lane) {
+    if (!constant->getAggregateElement(lane)->isNullValue()) selected.push_back(lane);
+  }
+  return selected.size() == 1 ? std::optional(selected.front()) : std::nullopt;
+}
+
+/// Makes each masked store of a single lane a scalar store. LLVM 22 would too, but on AVX-512 it first merges
+/// a truncation into the store, and then writes the whole untruncated element over its neighbours.
+void scalarize_single_lane_stores(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* store = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    if (store == nullptr || store->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
+    const std::optional<unsigned> lane = only_lane(store->getArgOperand(2));
+    if (!lane) continue;
+    llvm::IRBuilder<> ir(store);
+    llvm::Value* element = ir.CreateExtractElement(store->getArgOperand(0), *lane);
+    ir.CreateStore(element, ir.CreateConstGEP1_32(element->getType(), store->getArgOperand(1), *lane));
+    store->eraseFromParent();
+  }
 }
 
 }  // namespace
@@ -81,6 +111,7 @@ void Backend::optimize(llvm::Module& module) const {
   LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPipeline,
                                      reinterpret_cast<LLVMTargetMachineRef>(target_.get()), options.get());
   SUPPLE_CHECK(error == nullptr, llvm::toString(llvm::unwrap(error)));
+  for (llvm::Function& function : module) scalarize_single_lane_stores(function);
 }
 
 std::string Backend::compile(llvm::Module& module, bool as_assembly) const {
