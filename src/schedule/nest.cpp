@@ -84,6 +84,14 @@ class Flattener {
   std::map<std::string, Layout> layouts_;
 };
 
+/// Gives a sum or product of 16-bit floats a float32 total. A bfloat16 count of ones would stop at 256.
+void widen_total(Nest& nest) {
+  const DType dtype = nest.term->dtype;
+  if (!is_half(dtype) || (nest.reduction != ScalarOp::Add && nest.reduction != ScalarOp::Mul)) return;
+  nest.term = cast(nest.term, DType::F32);
+  nest.value = nest.finish(cast(loop::variable(kTotal, DType::F32), dtype));
+}
+
 std::vector<Dim> dims_of(const Nest& nest) {
   std::vector<Dim> dims;
   for (const Expr& expr : {nest.term, nest.offset, nest.value}) {
@@ -225,6 +233,7 @@ NestedKernel make_nests(const Kernel& kernel, loop::Builder& builder) {
     if (!first.reduction) continue;
     nest.term = flattener.flatten(first.value);
     if (!has_epilogue) nest.value = loop::variable(kTotal, first.value->dtype);
+    widen_total(nest);
   }
   return result;
 }
