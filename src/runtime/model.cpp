@@ -1,5 +1,7 @@
 #include "runtime/model.h"
 
+#include <functional>
+
 #include "base/cpu.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -29,6 +31,12 @@ std::string shape_text(const TensorSpec& spec) {
   });
 }
 
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy(tensor.dtype(), tensor.shape());
+  tensor.copy_to(copy);
+  return copy;
+}
+
 /// The input as kernels need it: dense, and with aligned elements.
 Tensor prepare(const Tensor& input, const TensorSpec& spec) {
   if (input.dtype() != spec.dtype) {
@@ -42,9 +50,19 @@ Tensor prepare(const Tensor& input, const TensorSpec& spec) {
   }
   if (input.is_dense() && reinterpret_cast<std::uintptr_t>(input.data()) % size_of(input.dtype()) == 0)
     return input;
-  Tensor copy(input.dtype(), input.shape());
-  input.copy_to(copy);
-  return copy;
+  return copy_of(input);
+}
+
+/// Copies each other argument that shares memory with the one at `overwritten`, so that it keeps its values.
+void separate_from(int overwritten, std::vector<Tensor>& arguments) {
+  const Tensor& target = arguments[overwritten];
+  const auto ends_before = [](const Tensor& a, const Tensor& b) {
+    return std::less_equal()(a.data() + a.bytes(), b.data());
+  };
+  for (Tensor& other : arguments) {
+    if (&other != &target && !ends_before(other, target) && !ends_before(target, other))
+      other = copy_of(other);
+  }
 }
 
 abi::TensorView view_of(const Tensor& tensor) {
@@ -95,6 +113,9 @@ std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> 
                "each step needs a place for its time");
   std::vector<Tensor> arguments;
   for (size_t i = 0; i < given.size(); ++i) arguments.push_back(prepare(given[i], inputs()[i]));
+  for (const TensorSpec& output : outputs()) {
+    if (output.takes_over) separate_from(*output.takes_over, arguments);
+  }
   std::vector<abi::TensorView> views;
   for (const Tensor& argument : arguments) views.push_back(view_of(argument));
   std::vector<const abi::TensorView*> tensors;
