@@ -11,8 +11,9 @@ namespace {
 constexpr int64_t kMostInputElements = 80000;
 constexpr int kSmallBound = 3;
 /// On both sides of the widths of vectors, tiles and blocks.
-constexpr auto kSizes = std::to_array<int64_t>({2,  3,  4,  5,  6,  7,  8,  9,   12,  13,  15,  16,   17,   24,   31,
-                                                32, 33, 48, 63, 64, 65, 97, 128, 200, 257, 513, 1024, 1100, 4099, 9000});
+constexpr auto kSizes =
+    std::to_array<int64_t>({2,  3,  4,  5,  6,  7,  8,  9,   12,  13,  15,  16,   17,   24,   31,
+                            32, 33, 48, 63, 64, 65, 97, 128, 200, 257, 513, 1024, 1100, 4099, 9000});
 
 Scalar number(double value, DType dtype) { return convert(Scalar::of_real(value), DType::F64, dtype); }
 
@@ -145,7 +146,8 @@ Item GraphDraft::constant(DType dtype, const Integers& shape) {
   const Tensor tensor(dtype, shape);
   reject_unless(tensor.count() <= kMostInputElements);
   const bool is_small = chance(is_float(dtype) ? 85 : 50);
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i) tensor.set(i, is_small ? small_number(dtype) : any_number(dtype));
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i)
+    tensor.set(i, is_small ? small_number(dtype) : any_number(dtype));
   const Value value = ops::constant(graph(), tensor);
   return is_float(dtype) && is_small ? Item{value, kSmallBound, 0, true} : Item{value};
 }
@@ -167,7 +169,8 @@ Item GraphDraft::partner(const Item& x) {
   const DType dtype = x.value.dtype();
   for (int attempt = 0; attempt < 2; ++attempt) {
     const Item& other = items_[between(0, std::ssize(items_) - 1)];
-    if (other.value.dtype() == dtype && broadcast_in_every_run(x.value.shape(), other.value.shape()) && chance(40))
+    if (other.value.dtype() == dtype && broadcast_in_every_run(x.value.shape(), other.value.shape()) &&
+        chance(40))
       return other;
   }
   if (chance(8)) return constant(dtype, {});

@@ -43,7 +43,9 @@ class GraphDraft {
   RandomGraph finish();
 
   /// The standard's distributions differ between libraries, and a seed must not.
-  int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(random_() % (high - low + 1)); }
+  int64_t between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random_() % (high - low + 1));
+  }
   bool chance(int percent) { return between(0, 99) < percent; }
   template <typename T>
   T one_of(std::initializer_list<T> choices) {

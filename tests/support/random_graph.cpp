@@ -104,12 +104,14 @@ Item arithmetic(GraphDraft& draft, const Item& x) {
 Item exact_function(GraphDraft& draft, const Item& x) {
   const Value value = exactly(x);
   const Value other = exactly(draft.partner(x));
-  if (value.dtype() == DType::Bool) return {apply(draft.one_of({And, Or, Xor}), {apply(Not, {value}), other})};
+  if (value.dtype() == DType::Bool)
+    return {apply(draft.one_of({And, Or, Xor}), {apply(Not, {value}), other})};
   if (draft.chance(30)) return x.as(apply(draft.one_of({Neg, Abs}), {value}));
   if (draft.chance(35)) {
     // Sums may give either zero, so no divisor is one.
     const Value is_zero = apply(Equal, {other, ops::scalar_like(other, 0)});
-    return {apply(draft.one_of({Div, Rem}), {value, apply(Select, {is_zero, ops::scalar_like(other, 2), other})})};
+    return {apply(draft.one_of({Div, Rem}),
+                  {value, apply(Select, {is_zero, ops::scalar_like(other, 2), other})})};
   }
   if (is_float(value.dtype())) return {apply(draft.one_of({Floor, Ceil, Round, Sqrt}), {value})};
   return {apply(draft.one_of({And, Or, Xor, ShiftLeft, ShiftRight}), {value, other})};
@@ -151,7 +153,9 @@ Item positions(GraphDraft& draft, const Item& x) {
   shape[axis] = x.value.size(axis);
   const Value numbers = draft.chance(70) ? ops::reshape(ops::iota(draft.graph(), shape[axis]), shape)
                                          : ops::sizes(draft.graph(), {}, {shape[axis]});
-  const Item derived = draft.chance(50) ? Item{numbers} : draft.one_of({arithmetic, compare, exact_function})(draft, {numbers});
+  const Item derived = draft.chance(50)
+                           ? Item{numbers}
+                           : draft.one_of({arithmetic, compare, exact_function})(draft, {numbers});
   reject_unless(draft.broadcast_in_every_run(x.value.shape(), derived.value.shape()));
   return combine(draft.one_of({Add, Mul, Min}), x, {ops::cast(derived.value, x.value.dtype())});
 }
@@ -188,7 +192,8 @@ Item slice(GraphDraft& draft, const Item& x) {
   const Dim size = x.value.size(axis);
   if (draft.chance(15)) {
     const Dim cut = clamp(draft.read_size(size), 0, size);
-    return x.as(draft.chance(50) ? ops::narrow(x.value, axis, 0, cut) : ops::narrow(x.value, axis, cut, size - cut));
+    return x.as(draft.chance(50) ? ops::narrow(x.value, axis, 0, cut)
+                                 : ops::narrow(x.value, axis, cut, size - cut));
   }
   const Dim skipped = min(draft.chance(20) ? draft.known_size(5) : draft.between(0, 2), size);
   const int64_t step = draft.one_of({1, 1, 1, 2, 3, -1, -2});
@@ -199,7 +204,8 @@ Item slice(GraphDraft& draft, const Item& x) {
 
 Item stretch(GraphDraft& draft, const Item& x) {
   Shape shape = x.value.shape();
-  if (std::ranges::count(shape, Dim(1)) == 0) shape.insert(shape.begin() + draft.between(0, x.value.rank()), 1);
+  if (std::ranges::count(shape, Dim(1)) == 0)
+    shape.insert(shape.begin() + draft.between(0, x.value.rank()), 1);
   const Value aligned = ops::reshape(x.value, shape);
   for (Dim& size : shape) size = size == 1 ? draft.known_size(17) : size;
   return x.as(ops::broadcast_to(aligned, shape));
@@ -211,7 +217,8 @@ Item pad(GraphDraft& draft, const Item& x) {
     const bool pads = draft.chance(50);
     for (Shape* amounts : {&pad.before, &pad.after})
       amounts->push_back(!pads ? 0 : (draft.chance(15) ? draft.known_size(9) : draft.between(-2, 3)));
-    if (draft.most(-(size + pad.before.back() + pad.after.back())) > 0) pad.after.back() = max(-pad.before.back(), 0);
+    if (draft.most(-(size + pad.before.back() + pad.after.back())) > 0)
+      pad.after.back() = max(-pad.before.back(), 0);
   }
   const Item fill = draft.operand(x.value.dtype(), {});
   return either(draft.graph().add(pad, {x.value, fill.value}), x, fill);
@@ -242,7 +249,8 @@ std::vector<Value> choose_indices(GraphDraft& draft, const Item& x, int64_t axis
   for (int64_t rank = draft.between(0, 2); rank > 0; --rank) shape.push_back(draft.size(rank == 1 ? 33 : 3));
   if (!shape.empty() && !size.is_constant()) shape[0] = min(size, 1) * draft.fixed_size(17);
   std::vector<Value> indices = {draft.indices(shape, size)};
-  if (axis + 1 < x.value.rank() && draft.chance(30)) indices.push_back(draft.indices(shape, x.value.size(axis + 1)));
+  if (axis + 1 < x.value.rank() && draft.chance(30))
+    indices.push_back(draft.indices(shape, x.value.size(axis + 1)));
   return indices;
 }
 
@@ -289,7 +297,8 @@ Integers choose_axes(GraphDraft& draft, const Item& x) {
 Item reduce(GraphDraft& draft, const Item& given) {
   const auto [op, x] = choose_reducer(draft, given);
   const Item result = reduce_over(draft, op, x, choose_axes(draft, x));
-  if (draft.chance(35) && x.value.dtype() != DType::Bool) return combine(draft.one_of({Sub, Mul, Max}), x, result);
+  if (draft.chance(35) && x.value.dtype() != DType::Bool)
+    return combine(draft.one_of({Sub, Mul, Max}), x, result);
   Shape shape = result.value.shape();
   if (draft.chance(50)) std::erase(shape, Dim(1));
   return result.as(ops::reshape(result.value, shape));
@@ -332,7 +341,8 @@ Window choose_window(GraphDraft& draft, const Dim& size) {
     window.before = floor_div(max((window.count - 1) * window.stride + span - size, 0), 2);
   } else {
     window.before = draft.one_of<Dim>({0, half, half, span, -1});
-    window.count = max(floor_div(size + window.before + draft.one_of<Dim>({0, half}) - span, window.stride) + 1, 0);
+    window.count =
+        max(floor_div(size + window.before + draft.one_of<Dim>({0, half}) - span, window.stride) + 1, 0);
   }
   return window;
 }
@@ -343,7 +353,8 @@ Item pool(GraphDraft& draft, const Item& given) {
   WindowReduce pool(op, {}, {}, {}, {}, {});
   for (int axis = 0; axis < x.value.rank(); ++axis) {
     const bool slides = draft.chance(axis + 1 == x.value.rank() ? 30 : 70);
-    const Window window = slides ? choose_window(draft, x.value.size(axis)) : Window{.count = x.value.size(axis)};
+    const Window window =
+        slides ? choose_window(draft, x.value.size(axis)) : Window{.count = x.value.size(axis)};
     pool.window.push_back(window.taps);
     pool.strides.push_back(window.stride);
     pool.dilations.push_back(window.dilation);
@@ -420,7 +431,8 @@ Item conv(GraphDraft& draft, const Item& given) {
 /// The first item. Contractions need shapes that chance would seldom give.
 Item start(GraphDraft& draft) {
   const DType dtype = draft.any_dtype();
-  if (dtype == DType::Bool || draft.chance(55)) return draft.operand(dtype, draft.shape(draft.one_of({0, 1, 2, 2, 2, 3, 3, 3, 4, 4})));
+  if (dtype == DType::Bool || draft.chance(55))
+    return draft.operand(dtype, draft.shape(draft.one_of({0, 1, 2, 2, 2, 3, 3, 3, 4, 4})));
   const bool is_deep = draft.chance(25);
   if (draft.chance(50)) {
     Shape shape = {draft.size(is_deep ? 17 : 257), draft.size(is_deep ? 1100 : 33)};
@@ -442,12 +454,41 @@ using Step = Item (*)(GraphDraft&, const Item&);
 
 /// All kinds of step, or only a few, which then meet one another far more often.
 std::vector<Step> choose_steps(GraphDraft& draft) {
-  std::vector<Step> all = {arithmetic, arithmetic, arithmetic, exact_function, smooth_function, compare,
-                           convert, positions, reshape, reshape, reshape, transpose, transpose, transpose, slice, slice, stretch, pad, pad,
-                           concat, gather, scatter, scan, reduce, reduce, softmax, norm, pool, dot, dot, conv};
+  std::vector<Step> all = {arithmetic,
+                           arithmetic,
+                           arithmetic,
+                           exact_function,
+                           smooth_function,
+                           compare,
+                           convert,
+                           positions,
+                           reshape,
+                           reshape,
+                           reshape,
+                           transpose,
+                           transpose,
+                           transpose,
+                           slice,
+                           slice,
+                           stretch,
+                           pad,
+                           pad,
+                           concat,
+                           gather,
+                           scatter,
+                           scan,
+                           reduce,
+                           reduce,
+                           softmax,
+                           norm,
+                           pool,
+                           dot,
+                           dot,
+                           conv};
   if (draft.chance(35)) return all;
   std::vector<Step> few = {arithmetic};
-  for (int64_t more = draft.between(2, 6); more > 0; --more) few.push_back(all[draft.between(0, std::ssize(all) - 1)]);
+  for (int64_t more = draft.between(2, 6); more > 0; --more)
+    few.push_back(all[draft.between(0, std::ssize(all) - 1)]);
   return few;
 }
 
@@ -461,7 +502,9 @@ RandomGraph random_graph(int seed) {
     const Step step = steps[draft.between(0, std::ssize(steps) - 1)];
     try {
       const int64_t last = std::ssize(items) - 1;
-      const Item item = items.empty() ? start(draft) : step(draft, Item(items[draft.chance(85) ? last : draft.between(0, last)]));
+      const Item item = items.empty()
+                            ? start(draft)
+                            : step(draft, Item(items[draft.chance(85) ? last : draft.between(0, last)]));
       reject_unless(item.value.rank() <= 5 && item.error <= kMostError &&
                     draft.most(item.value->type.count()) <= kMostElements);
       items.push_back(item);

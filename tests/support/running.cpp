@@ -58,7 +58,8 @@ std::vector<Tensor> fenced(const std::vector<Tensor>& tensors, const Artifact& a
     const auto storage = std::make_shared<FencedStorage>(tensor.bytes(), flush);
     const auto position = static_cast<int>(copies.size());
     tensor.copy_to(copies.emplace_back(tensor.dtype(), tensor.shape(), storage->data(), storage));
-    if (std::ranges::count(artifact.outputs, position, &TensorSpec::takes_over) == 0) storage->forbid_writing();
+    if (std::ranges::count(artifact.outputs, position, &TensorSpec::takes_over) == 0)
+      storage->forbid_writing();
   }
   return copies;
 }
@@ -66,7 +67,8 @@ std::vector<Tensor> fenced(const std::vector<Tensor>& tensors, const Artifact& a
 double call_math(Word function, double a, double b) {
 #define SUPPLE_UNARY(name) [](double x, double /*y*/) { return std::name(x); },
 #define SUPPLE_BINARY(name) [](double x, double y) { return std::name(x, y); },
-  return std::to_array<double (*)(double, double)>({SUPPLE_MATH_FUNCTIONS(SUPPLE_UNARY, SUPPLE_BINARY)})[function](a, b);
+  return std::to_array<double (*)(double, double)>(
+      {SUPPLE_MATH_FUNCTIONS(SUPPLE_UNARY, SUPPLE_BINARY)})[function](a, b);
 #undef SUPPLE_UNARY
 #undef SUPPLE_BINARY
 }
@@ -78,7 +80,9 @@ class StrictHost : private abi::Host {
       : artifact_(artifact), image_(artifact.image), outputs_(artifact.outputs.size()) {
     threads = 7;
     allocate = [](Host* host, Word bytes) { return address_of(self(host).reserve(bytes)->data()); };
-    allocate_output = [](Host* host, Word output, const Word* sizes) { return self(host).add_output(output, sizes); };
+    allocate_output = [](Host* host, Word output, const Word* sizes) {
+      return self(host).add_output(output, sizes);
+    };
     launch = [](Host* host, const abi::Launch* request) { return self(host).run_tasks(*request); };
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     read = [](Host* /*host*/, abi::Address address) { return *reinterpret_cast<const Word*>(address); };
@@ -119,7 +123,8 @@ class StrictHost : private abi::Host {
 
   Word run_tasks(const abi::Launch& request) {
     if (request.tasks <= 0) return 0;
-    const auto kernel = image_.function<abi::CpuKernel>(abi::kKernelSymbolPrefix + std::to_string(request.kernel));
+    const auto kernel =
+        image_.function<abi::CpuKernel>(abi::kKernelSymbolPrefix + std::to_string(request.kernel));
     abi::Worker worker{.scratch = reserve(request.scratch_bytes)->data(), .math = call_math};
     for (Word task = request.tasks; task-- > 0;) {
       if (kernel(request.arguments, task, task + 1, &worker) != 0) return 1;
@@ -139,7 +144,8 @@ std::vector<std::string> runnable_targets() {
   std::vector<std::string> targets;
   for (const char* target : {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
     const Machine machine = find_machine(target);
-    if (machine.architecture == host_architecture() && std::ranges::all_of(machine.features, host_has_feature))
+    if (machine.architecture == host_architecture() &&
+        std::ranges::all_of(machine.features, host_has_feature))
       targets.emplace_back(target);
   }
   return targets;
@@ -151,24 +157,28 @@ std::vector<Tensor> small_inputs(const Graph& graph, const std::vector<Integers>
   for (const Value& input : graph.inputs()) {
     const Tensor& tensor = inputs.emplace_back(input.dtype(), shapes.at(inputs.size()));
     for (int64_t i = 0; i < tensor.count(); ++i)
-      tensor.set(i, convert(Scalar::of_integer(static_cast<int64_t>(random() % 7) - 3), DType::I64, input.dtype()));
+      tensor.set(
+          i, convert(Scalar::of_integer(static_cast<int64_t>(random() % 7) - 3), DType::I64, input.dtype()));
   }
   return inputs;
 }
 
 testing::AssertionResult agree(const Tensor& actual, const Tensor& expected, double tolerance) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
-    return testing::AssertionFailure() << short_name(actual.dtype()) << testing::PrintToString(actual.shape()) << " is not "
-                                       << short_name(expected.dtype()) << testing::PrintToString(expected.shape());
+    return testing::AssertionFailure()
+           << short_name(actual.dtype()) << testing::PrintToString(actual.shape()) << " is not "
+           << short_name(expected.dtype()) << testing::PrintToString(expected.shape());
   }
   const bool is_real = is_float(actual.dtype());
   for (int64_t i = 0, count = actual.count(); i < count; ++i) {
     const Scalar a = actual.at(i);
     const Scalar b = expected.at(i);
     if (a.integer == b.integer) continue;
-    if (!is_real) return testing::AssertionFailure() << "element " << i << " is " << a.integer << ", not " << b.integer;
+    if (!is_real)
+      return testing::AssertionFailure() << "element " << i << " is " << a.integer << ", not " << b.integer;
     if (std::abs(a.real - b.real) <= tolerance || (std::isnan(a.real) && std::isnan(b.real))) continue;
-    return testing::AssertionFailure() << "element " << i << " is " << a.real << ", not " << b.real << " within " << tolerance;
+    return testing::AssertionFailure()
+           << "element " << i << " is " << a.real << ", not " << b.real << " within " << tolerance;
   }
   return testing::AssertionSuccess();
 }
