@@ -76,8 +76,10 @@ std::unique_ptr<Graph> import_model(const Arguments& arguments) {
 
 Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
   const Progress progress("Compiling");
-  return compile(graph,
-                 {.target = arguments.target, .dump_stage = arguments.stage, .state = {arguments.state}});
+  return compile(graph, {.target = arguments.target,
+                         .dump_stage = arguments.stage,
+                         .padding_mask = arguments.padding_mask,
+                         .state = {arguments.state}});
 }
 
 /// A model that is ready to run, and its inputs.

@@ -17,6 +17,7 @@ struct Arguments {
   /// Each NAME=SHAPE.
   std::vector<std::string> shapes;
   std::string target = "host";
+  std::string padding_mask;
   int threads = 0;
   std::uint64_t seed = 0;
   bool json = false;
