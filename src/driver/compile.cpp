@@ -16,6 +16,7 @@
 #include "passes/fold_scales.h"
 #include "passes/fuse.h"
 #include "passes/pack_weights.h"
+#include "passes/padding_mask.h"
 #include "passes/place_padding.h"
 #include "passes/sharpen_indices.h"
 #include "passes/simplify.h"
@@ -69,10 +70,11 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
     dump(stage, [&] { return to_text(*graph); });
   };
   verify(source);
-  if (!options.padding_mask.empty()) throw UnsupportedError("padding_mask is not supported");
   next("import", rewrite(source));
   next("sharpen", passes::sharpen_indices(*graph));
   next("simplify", passes::simplify(*graph));
+  next("mask",
+       options.padding_mask.empty() ? std::move(graph) : passes::skip_padding(*graph, options.padding_mask));
   next("state", passes::keep_state(*graph, options.state, state));
   next("layout", passes::keep_channels_last(*graph));
   next("scales", passes::fold_scales(*graph));
@@ -96,8 +98,8 @@ void count(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> stage_names() {
-  return {"import", "sharpen", "simplify", "state",    "layout", "scales", "padding", "winograd",
-          "pack",   "fold",    "kernel",   "schedule", "loop",   "host",   "llvm",    "assembly"};
+  return {"import", "sharpen", "simplify", "mask",     "state", "layout", "scales", "padding", "winograd",
+          "pack",   "fold",    "kernel",   "schedule", "loop",  "host",   "llvm",   "assembly"};
 }
 
 Compilation compile(const Graph& graph, const CompileOptions& options) {

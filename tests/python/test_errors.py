@@ -91,7 +91,7 @@ def test_unsupported_nodes_are_listed_together():
 
 
 @pytest.mark.parametrize(
-    "option", [{"device": "cuda"}, {"precision": "int8"}, {"padding_mask": "mask"}, {"tune": True}], ids=str
+    "option", [{"device": "cuda"}, {"precision": "int8"}, {"tune": True}], ids=str
 )
 def test_unsupported_options(option):
     with pytest.raises(supple.UnsupportedError, match=next(iter(option))):
