@@ -119,10 +119,14 @@ class Planner {
     if (tokens.fill == Fill::Zero && node->primitive->role() != Role::View) tokens.fill = Fill::Kept;
     // A skipped index must stay in range.
     if (node.as<Gather>() != nullptr && operand != 0) plans_[node->operands[operand]->id].cleared = true;
+    add_tokens(node, {*axes, tokens.fill});
+  }
+
+  void add_tokens(Value node, const Tokens& tokens) {
     std::vector<Tokens>& all = plans_[node->id].tokens;
-    const auto known = std::ranges::find(all, *axes, &Tokens::axes);
+    const auto known = std::ranges::find(all, tokens.axes, &Tokens::axes);
     if (known == all.end()) {
-      all.push_back({*axes, tokens.fill});
+      all.push_back(tokens);
     } else if (tokens.fill == Fill::Skipped) {
       known->fill = Fill::Skipped;
     }
@@ -200,7 +204,7 @@ class Planner {
   bool ignores_padding(Value node, size_t operand, const TokenAxes& axes) {
     const Value from = node->operands[operand];
     if (node.as<Dot>() != nullptr) return has_no_weight(node, operand, axes);
-    if (const std::optional<int64_t> axis = maximum_axis(node)) return is_hidden(from, *axis, axes);
+    if (const std::optional<int64_t> axis = maximum_axis(node)) return is_hidden(from, *axis, axes, node);
     if (!picks_positions(node, axes)) return false;
     proofs_.require_real(node, axes);
     return true;
@@ -237,20 +241,22 @@ class Planner {
     const Value maximum = shifted->operands[1]->operands[0];
     const std::optional<int64_t> axis = maximum_axis(maximum);
     return axis && maximum->operands[0] == shifted->operands[0] &&
-           is_hidden(shifted->operands[0], *axis, key);
+           is_hidden(shifted->operands[0], *axis, key, power);
   }
 
-  /// Whether `scores` are far lower at padded keys than at some real key along `axis`.
-  bool is_hidden(Value scores, int64_t axis, const TokenAxes& key) {
+  /// Whether `scores` are far lower at padded keys than at some real key along `axis`, for each real query.
+  /// If so, `user` relies on it, and gives up the rows of padded queries: those may have every key masked.
+  bool is_hidden(Value scores, int64_t axis, const TokenAxes& key, Value user) {
     if (key.position.axis != axis || scores.size(axis) != grid_.length) return false;
     std::vector<TokenAxes> queries;
     for (const Tokens& tokens : tokens_of(scores)) {
-      if (tokens.axes == key || tokens.fill != Fill::Skipped) continue;
-      if (tokens.axes.position.axis == axis || (grid_.batch != 1 && tokens.axes.sequence.axis == axis))
-        return false;
+      if (tokens.axes == key) continue;
+      if (tokens.axes.position.axis == axis || tokens.axes.sequence.axis == axis) return false;
       queries.push_back(tokens.axes);
     }
-    return proofs_.hides_padding(mask_term(scores, kMostMaskSteps), key, queries);
+    if (!proofs_.hides_padding(mask_term(scores, kMostMaskSteps), key, queries)) return false;
+    for (const TokenAxes& query : queries) add_tokens(user, {query, Fill::Skipped});
+    return true;
   }
 
   /// `value` with the scores in it replaced by 0, which leaves what the masks add. It goes only through steps
