@@ -76,10 +76,12 @@ constexpr const char* kEntrySymbol = "supple_main";
 constexpr const char* kKernelSymbolPrefix = "supple_kernel_";
 
 /// The functions that kernels leave to the C library, in the order of their numbers. Only append.
+// clang-format off
 #define SUPPLE_MATH_FUNCTIONS(UNARY, BINARY)                                                              \
   BINARY(pow)                                                                                             \
   BINARY(fmod) UNARY(exp) UNARY(log) UNARY(tanh) UNARY(erf) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin)  \
       UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(log1p) \
           UNARY(expm1) UNARY(floor) UNARY(ceil) UNARY(nearbyint)
+// clang-format on
 
 }  // namespace supple::abi

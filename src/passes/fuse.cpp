@@ -53,7 +53,8 @@ std::vector<Unit> make_units(const Graph& graph, bool across_sources, std::vecto
 
 /// A short name for what a group does: that of its first reduction, or else of its result.
 std::string name_of(const std::vector<Unit>& group) {
-  if (group.size() > 1) return "rows";
+  const auto is_product = [](const Unit& unit) { return unit.head.as<Dot>() != nullptr; };
+  if (group.size() > 1) return std::ranges::count_if(group, is_product) > 1 ? "attention" : "rows";
   return group.front().head.as<Elementwise>() != nullptr ? "map"
                                                          : std::string(group.front().head->primitive->name());
 }

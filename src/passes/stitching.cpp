@@ -32,6 +32,13 @@ bool is_pointwise(const Unit& unit) {
   return unit.head->primitive->role() == Role::Pointwise || unit.head->primitive->role() == Role::View;
 }
 
+/// Whether the unit multiplies many pairs of matrices, as attention does. A product with one weight matrix is
+/// left out: it must be free to share its columns among threads, so that each reads only part of the weight.
+bool is_batched_product(const Unit& unit) {
+  return unit.head.as<primitives::Dot>() != nullptr && unit.head->operands[1].rank() > 2 &&
+         unit.head.size(-1) != 1;
+}
+
 /// Whether `reader` reads `writer`'s result only in the row that it is itself working on.
 bool reads_own_row(const Unit& reader, const Unit& writer, size_t rows) {
   const std::vector<Expr>& written = writer.statements.back().subscripts;
@@ -102,6 +109,7 @@ class Stitcher {
   bool fits_rows(const Unit& unit, const Shape& rows, int64_t row_length) const {
     const Shape extents = extents_of(indices_of(unit));
     if (reduces_rows(unit)) return extents == rows;
+    if (is_batched_product(unit)) return !rows.empty() && Shape(extents.begin(), extents.end() - 1) == rows;
     if (!is_pointwise(unit) || extents.size() < rows.size() ||
         !std::equal(rows.begin(), rows.end(), extents.begin()))
       return false;

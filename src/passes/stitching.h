@@ -17,8 +17,8 @@ struct Unit {
 };
 
 /// The second half of fusion: joins units that work on the same rows, around the reductions of those rows, so
-/// that a softmax or a norm is one kernel. Returns the groups in an order in which they can run. The units of
-/// a group are changed to share their row indices.
+/// that a softmax, a norm or a whole attention is one kernel. Returns the groups in an order in which they
+/// can run. The units of a group are changed to share their row indices.
 std::vector<std::vector<Unit>> stitch_rows(std::vector<Unit> units, bool across_sources);
 
 }  // namespace supple::passes

@@ -132,6 +132,8 @@ bool is_candidate(Value value, const std::vector<bool>& constant) {
 std::unique_ptr<Graph> use_winograd(const Graph& graph) {
   const std::vector<bool> constant = constant_nodes(graph);
   return rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& operands) {
+    // This cancels the reshape that the rule below ends with, so that the bias can join the transform.
+    if (const auto* reshape = old.as<Reshape>()) return ops::reshape(operands[0], reshape->shape);
     const int64_t step = is_candidate(old, constant) ? choose_step(old) : 1;
     if (step == 1) return Value();
     const Transforms transforms = make_transforms(step);

@@ -59,23 +59,33 @@ class ContractionEmitter {
     choose_reduction_blocks();
   }
 
-  void emit(const Dim& threads) {
-    const Dim panels = ceil_div(c_.column.extent(), width_);
+  void emit_tasks(const Dim& threads) {
     // A staged left operand serves all panels, so then a task takes them all.
-    const Dim panel = choose_task(left_ ? panels : 1, threads);
-    sums_ = builder_.declare("sums", dtype_, (block_count_ == 1 ? Dim(c_.tile.rows) : most_rows_) * width_);
-    if (access_ == RightAccess::Staged)
-      staged_right_ = builder_.declare("panel", dtype_, block_taps_ * block_depth_ * width_);
-    if (left_) {
-      if (left_->fill) zeros_ = cleared("zeros", block_depth_);
-      emit_panel(panel);
-    } else {
-      stage_left();
-      builder_.repeat("panel", panels, [&](const Dim& each) { emit_panel(each); });
-    }
+    const Dim panel = choose_task(left_ ? panel_count() : 1, threads);
+    prepare();
+    if (left_) return emit_panel(panel);
+    builder_.repeat("panel", panel_count(), [&](const Dim& each) { emit_panel(each); });
+  }
+
+  void emit_block(const Dim& most_rows) {
+    most_rows_ = ceil_div(most_rows, c_.tile.rows) * c_.tile.rows;
+    block_rows_ = c_.row_count();
+    prepare();
+    builder_.repeat("panel", panel_count(), [&](const Dim& each) { emit_panel(each); });
   }
 
  private:
+  Dim panel_count() const { return ceil_div(c_.column.extent(), width_); }
+
+  /// Declares the private buffers, and fills those that serve every panel.
+  void prepare() {
+    sums_ = builder_.declare("sums", dtype_, (block_count_ == 1 ? Dim(c_.tile.rows) : most_rows_) * width_);
+    if (access_ == RightAccess::Staged)
+      staged_right_ = builder_.declare("panel", dtype_, block_taps_ * block_depth_ * width_);
+    if (!left_) return stage_left();
+    if (left_->fill) zeros_ = cleared("zeros", block_depth_);
+  }
+
   void choose_reduction_blocks() {
     // The block in use, the one being prefetched, and the rows that stream past all share L2.
     const int64_t most =
@@ -446,7 +456,12 @@ std::optional<Contraction> as_contraction(const Nest& original, const Machine& m
 
 void emit_contraction(const Contraction& contraction, RightAccess access, const Dim& threads,
                       const Machine& machine, loop::Builder& builder) {
-  ContractionEmitter(contraction, access, machine, builder).emit(threads);
+  ContractionEmitter(contraction, access, machine, builder).emit_tasks(threads);
+}
+
+void emit_contraction_block(const Contraction& contraction, RightAccess access, const Dim& most_rows,
+                            const Machine& machine, loop::Builder& builder) {
+  ContractionEmitter(contraction, access, machine, builder).emit_block(most_rows);
 }
 
 }  // namespace supple::schedule

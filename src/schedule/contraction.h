@@ -41,4 +41,8 @@ enum class RightAccess : std::uint8_t {
 void emit_contraction(const Contraction& contraction, RightAccess access, const Dim& threads,
                       const Machine& machine, loop::Builder& builder);
 
+/// Appends loops over all of a contraction that has no batch, and no more rows than `most_rows`.
+void emit_contraction_block(const Contraction& contraction, RightAccess access, const Dim& most_rows,
+                            const Machine& machine, loop::Builder& builder);
+
 }  // namespace supple::schedule

@@ -44,20 +44,31 @@ class Flattener {
     }
   }
 
-  /// Declares the temporary that `statement` writes, with only one row along each of `rows`.
-  void declare(const Statement& statement, const std::vector<Symbol>& rows) {
+  /// Declares the temporary that `statement` writes, with one row along each row index, or a block along the
+  /// last.
+  void declare(const Statement& statement, const NestedKernel& nested, bool keeps_block) {
     if (layouts_.contains(statement.target)) return;
     TensorType type = kernel_.type_of(statement.target);
+    Dim first = 0;
+    int block_axis = -1;
     for (int axis = 0; axis < type.rank(); ++axis) {
-      if (has(rows, statement.subscripts[axis]->dim)) type.shape[axis] = 1;
+      const Dim& subscript = statement.subscripts[axis]->dim;
+      if (has(nested.rows, subscript)) type.shape[axis] = 1;
+      if (keeps_block && subscript == nested.rows.back()) {
+        type.shape[axis] = nested.block->most_rows;
+        first = nested.block->start;
+        block_axis = axis;
+      }
     }
-    layouts_[statement.target] = {builder_.declare(statement.target, type.dtype, type.count()), type.shape};
+    layouts_[statement.target] = {builder_.declare(statement.target, type.dtype, type.count()), type.shape,
+                                  block_axis, first};
   }
 
   const std::string& buffer(const std::string& tensor) const { return layouts_.at(tensor).buffer; }
 
   Expr offset(const std::string& tensor, std::vector<Expr> subscripts) const {
-    const Shape& shape = layouts_.at(tensor).shape;
+    const auto& [name, shape, block_axis, first] = layouts_.at(tensor);
+    if (block_axis >= 0) subscripts[block_axis] = subscripts[block_axis]->dim - first;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == 1 && as_dim(subscripts[axis]) != nullptr) subscripts[axis] = Dim(0);
     }
@@ -77,6 +88,9 @@ class Flattener {
   struct Layout {
     std::string buffer;
     Shape shape;
+    /// The axis, if any, of which only a block is kept, and the subscript at which that starts.
+    int block_axis = -1;
+    Dim first = 0;
   };
 
   loop::Builder& builder_;
@@ -90,6 +104,44 @@ void widen_total(Nest& nest) {
   if (!is_half(dtype) || (nest.reduction != ScalarOp::Add && nest.reduction != ScalarOp::Mul)) return;
   nest.term = cast(nest.term, DType::F32);
   nest.value = nest.finish(cast(loop::variable(kTotal, DType::F32), dtype));
+}
+
+/// Whether a temporary is alive while a product runs, and so needs all the rows of a block.
+bool spans_product(const Kernel& kernel, size_t writer, const std::vector<Symbol>& rows) {
+  const auto has_own_indices = [&](const Statement& statement) {
+    return statement.indices.size() > rows.size();
+  };
+  const auto is_product = [&](size_t position) {
+    return kernel.statements[position].reduction && has_own_indices(kernel.statements[position]);
+  };
+  bool crossed =
+      is_product(writer) || (writer > 0 && is_product(writer - 1) && is_epilogue(kernel, writer - 1));
+  for (size_t later = writer + 1; later < kernel.statements.size(); ++later) {
+    crossed |= is_product(later);
+    const auto is_read = [&](const Expr& read) { return read->name == kernel.statements[writer].target; };
+    if (crossed && std::ranges::any_of(reads_of(kernel.statements[later]), is_read)) return true;
+  }
+  return false;
+}
+
+/// Blocks are as tall as lets the longest of their rows stay in L2, since each block copies the right
+/// operands anew.
+std::optional<NestedKernel::Block> choose_block(const Kernel& kernel, const std::vector<Symbol>& rows,
+                                                const Machine& machine) {
+  // A multiple of the height of every register tile.
+  constexpr int64_t kUnit = 24;
+  constexpr int64_t kMostUnits = 6;
+  std::optional<Dim> row_bytes;
+  for (const Statement& statement : kernel.statements) {
+    if (rows.empty() || !statement.reduction || statement.indices.size() == rows.size()) continue;
+    const Dim length = max(statement.indices.back().extent(), product(extents_of(statement.reduced)));
+    row_bytes = max(row_bytes.value_or(1), length * size_of(statement.value->dtype));
+  }
+  if (!row_bytes) return std::nullopt;
+  const Dim units = clamp(floor_div(machine.level2_bytes / 4 / kUnit, *row_bytes), 1, kMostUnits);
+  const Dim extent = rows.back().extent();
+  const Dim even_units = ceil_div(ceil_div(extent, kUnit), max(ceil_div(extent, units * kUnit), 1));
+  return NestedKernel::Block{Symbol::index("start", extent), max(even_units, 1) * kUnit};
 }
 
 std::vector<Dim> dims_of(const Nest& nest) {
@@ -206,7 +258,7 @@ Nest restrict_index(Nest nest, size_t position, const Dim& start, const Dim& cou
   return substitute(std::move(nest), {{whole, start + part}});
 }
 
-NestedKernel make_nests(const Kernel& kernel, loop::Builder& builder) {
+NestedKernel make_nests(const Kernel& kernel, const Machine& machine, loop::Builder& builder) {
   NestedKernel result;
   if (kernel.statements.size() > (is_epilogue(kernel, 0) ? 2 : 1)) {
     result.rows = kernel.statements[0].indices;
@@ -214,12 +266,13 @@ NestedKernel make_nests(const Kernel& kernel, loop::Builder& builder) {
       std::erase_if(result.rows, [&](const Symbol& row) { return !has(statement.indices, row); });
     }
   }
+  result.block = choose_block(kernel, result.rows, machine);
   Flattener flattener(kernel, builder);
   for (size_t position = 0; position < kernel.statements.size(); ++position) {
     const Statement& first = kernel.statements[position];
     const bool has_epilogue = is_epilogue(kernel, position);
     const Statement& last = kernel.statements[has_epilogue ? ++position : position];
-    flattener.declare(last, result.rows);
+    flattener.declare(last, result, result.block && spans_product(kernel, position, result.rows));
 
     Nest& nest = result.nests.emplace_back();
     nest.indices = first.indices;

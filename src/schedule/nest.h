@@ -43,11 +43,22 @@ struct NestedKernel {
   /// The indices that all nests share, when there are several nests. They are not among any nest's own.
   std::vector<Symbol> rows;
   std::vector<Nest> nests;
+
+  /// Where some nests are matrix products, a task takes a block of values of the last row index, so that
+  /// register tiles have rows to work on. These stand for the first of them and the most that there can be.
+  struct Block {
+    Symbol start;
+    Dim most_rows;
+  };
+  std::optional<Block> block;
 };
 
 /// Flattens a kernel's accesses, and declares its buffers in `builder`'s function. A temporary shrinks to one
-/// row, or to nothing if it only carries a reduction to the next statement.
-NestedKernel make_nests(const Kernel& kernel, loop::Builder& builder);
+/// block, or one row, or to nothing if it only carries a reduction to the next statement.
+NestedKernel make_nests(const Kernel& kernel, const Machine& machine, loop::Builder& builder);
+
+/// Whether a nest among several reduces for many results in each row, as a matrix product does.
+inline bool is_product(const Nest& nest) { return nest.reduction && !nest.indices.empty(); }
 
 /// Splits indices that reshapes divide, then merges neighbours that every access walks as one.
 Nest simplify_indices(Nest nest);

@@ -3,9 +3,13 @@
 #include "schedule/contraction.h"
 #include "schedule/direct.h"
 #include "schedule/pixel_tiles.h"
+#include "schedule/rows.h"
 
 namespace supple::schedule {
 namespace {
+
+/// With fewer rows, transposing the right operand of a product costs more than a dot product for each result.
+constexpr int64_t kFewestRowsToStage = 3;
 
 /// Builds the versions of one kernel.
 class Scheduler {
@@ -13,7 +17,7 @@ class Scheduler {
   Scheduler(const Kernel& kernel, const Symbol& threads, const Machine& machine)
       : threads_(threads), machine_(machine) {
     loop::Builder builder(blank_);
-    nested_ = make_nests(kernel, builder);
+    nested_ = make_nests(kernel, machine, builder);
     blank_.sizes = kernel.size_symbols();
     blank_.sizes.push_back(threads);
     for (const Nest& nest : nested_.nests) blank_.work = blank_.work + nest.work(machine.lanes());
@@ -22,8 +26,10 @@ class Scheduler {
 
   std::vector<loop::Version> run() {
     const Nest& nest = nested_.nests.front();
-    if (nested_.nests.size() > 1) {
-      add_version(1, [&](loop::Builder& builder) { emit_rows(builder); });
+    if (nested_.block) {
+      add_block_versions();
+    } else if (nested_.nests.size() > 1) {
+      add_version(1, [&](loop::Builder& builder) { emit_row_tasks(nested_, machine_, builder); });
     } else if (const std::optional<Contraction> contraction = as_contraction(nest, machine_)) {
       add_contraction_versions(*contraction);
     } else if (const std::optional<PixelTiles> tiles = as_pixel_tiles(nest, machine_)) {
@@ -59,17 +65,16 @@ class Scheduler {
     if (machine_.lanes() > 1 && contraction.right_is_contiguous_along(contraction.column)) {
       add(is_less(rows, 2 * contraction.tile.rows + 1), RightAccess::InPlace);
     } else if (contraction.right_is_contiguous_along(contraction.depth)) {
-      add_direct_version(is_less(rows, 3));
+      add_direct_version(is_less(rows, kFewestRowsToStage));
     }
     add(1, RightAccess::Staged);
   }
 
-  /// Stitching: a task runs every nest over one row, which stays in cache between them.
-  void emit_rows(loop::Builder& builder) const {
-    const std::vector<Dim> row = builder.split_into_tasks(extents_of(nested_.rows));
-    for (const Nest& nest : nested_.nests) {
-      emit_loops(simplify_indices(substitute(nest, pair_up(nested_.rows, row))), machine_, builder);
-    }
+  void add_block_versions() {
+    const Dim few =
+        shares_right_operands(nested_) ? is_less(nested_.rows.back().extent(), kFewestRowsToStage) : 1;
+    add_version(few, [&](loop::Builder& builder) { emit_row_tasks(nested_, machine_, builder); });
+    add_version(1, [&](loop::Builder& builder) { emit_block_tasks(nested_, machine_, builder); });
   }
 
   const Symbol& threads_;
