@@ -20,6 +20,7 @@
 #include "passes/place_padding.h"
 #include "passes/sharpen_indices.h"
 #include "passes/simplify.h"
+#include "passes/unscale_caches.h"
 #include "passes/winograd.h"
 #include "runtime/model.h"
 #include "target/cpu/cpu.h"
@@ -75,7 +76,7 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   next("simplify", passes::simplify(*graph));
   next("mask",
        options.padding_mask.empty() ? std::move(graph) : passes::skip_padding(*graph, options.padding_mask));
-  next("state", passes::keep_state(*graph, options.state, state));
+  next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, state)));
   next("layout", passes::keep_channels_last(*graph));
   next("scales", passes::fold_scales(*graph));
   next("padding", passes::place_padding(*graph));

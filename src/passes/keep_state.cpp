@@ -120,7 +120,7 @@ std::vector<Pair> find_pairs(const Graph& graph, const StateRequest& request) {
   }
   if (pairs.empty()) {
     throw InputError(
-        "state: no output extends an input, or is named \"present...\" after a \"past...\"; name the pairs");
+        R"(state: no output extends an input, or is named "present..." after a "past..."; name the pairs)");
   }
   return pairs;
 }

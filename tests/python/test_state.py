@@ -265,16 +265,21 @@ def test_auto_must_find_a_pair():
 
 
 def cache_writers(onnx_model, folder, caches):
-    """The kernels that write a tensor as long as a cache, or copy one, as `explain` lists them."""
+    """The kernels that write a cache, or a copy of one, as `explain` lists them."""
     path = folder / "model.onnx"
     path.write_bytes(onnx_model.SerializeToString())
     command = Path(supple.__file__).parent / "bin" / "supple"
     groups = json.loads(subprocess.check_output([command, "explain", path, "--state", "--json"]))["groups"]
+
+    def holds_a_cache(shape):
+        # The scores are as long, but have a row for each new position.
+        return "length" not in shape and any("past" in str(size) or size == "capacity" for size in shape)
+
     return [
         (group["kernel"], written["name"])
         for group in groups
         for written in group["writes"]
-        if written["name"] in caches or "capacity" in written["shape"] or group["kernel"] == "concat"
+        if written["name"] in caches or holds_a_cache(written["shape"])
     ]
 
 
@@ -322,6 +327,24 @@ def assert_runs_alike(onnx_model, cache, pairs=None):
 def test_growth_is_found_through_views(spelling, tmp_path):
     onnx_model = spelled(SPELLINGS[spelling])
     assert assert_runs_alike(onnx_model, {"cache": np.zeros((2, 0, 3), np.float32)}).length == 77
+    assert cache_writers(onnx_model, tmp_path, ["cache"]) == [("scatter", "cache")]
+
+
+@pytest.mark.parametrize("scaling", ["Mul(next, factor)", "Mul(factor, next)", "Div(next, divisor)"])
+def test_a_factor_on_the_keys_makes_no_copy(scaling, tmp_path):
+    text = f"""f (float[batch, length, 3] x, float[batch, past, 3] cache)
+        => (float[4, batch, length, total] y, float[batch, total, 3] next) {{
+        next = Concat<axis = 1>(cache, x)
+        scaled = {scaling}
+        keys = Transpose<perm = [0, 2, 1]>(scaled)
+        queries = Mul(x, heads)
+        y = MatMul(queries, keys)
+    }}"""
+    heads = np.linspace(0.25, 1, 4, dtype=np.float32).reshape(4, 1, 1, 1)
+    onnx_model = from_text(
+        text, factor=np.array(0.3, np.float32), divisor=np.array(3, np.float32), heads=heads
+    )
+    assert_runs_alike(onnx_model, {"cache": np.zeros((2, 0, 3), np.float32)})
     assert cache_writers(onnx_model, tmp_path, ["cache"]) == [("scatter", "cache")]
 
 
