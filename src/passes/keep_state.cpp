@@ -150,6 +150,8 @@ StateTensor describe(const Pair& pair, const std::vector<Value>& caller_inputs) 
     const Dim after = pair.output->value.size(axis);
     const bool is_broadcast = after.as_atom() != nullptr && after.as_atom()->kind == Atom::Kind::Broadcast;
     const Dim size = pair.input.size(axis);
+    // A cache with no rows is of no use, so where nothing ties its batch, convention is the better guess.
+    if (pair.growth && axis == 0 && !caller_inputs.empty() && caller_inputs[0].rank() > 0) start.input = 0;
     start = size.is_constant() ? StartSize{.fixed = size.constant_term()}
                                : find_source(is_broadcast ? after : size, caller_inputs).value_or(start);
   }

@@ -41,6 +41,19 @@ def test_decoding_matches_onnx_runtime(name, exporter):
     assert (state.length, state.capacity) == (73, 128)
 
 
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_the_batch_is_found_where_no_two_sizes_share_a_name(exporter):
+    feeds = zoo.make_feeds("llama-small", zoo.Sizes(batch=2, length=5))
+    shapes = {
+        name: (f"b{i}", f"n{i}") if array.ndim == 2 else (f"b{i}", array.shape[1], f"n{i}", array.shape[3])
+        for i, (name, array) in enumerate(feeds.items())
+    }
+    path = zoo.model_path("llama-small", exporter)
+    model = supple.compile(path, state="auto", shapes=shapes)
+    outputs = model.run({spec.name: feeds[spec.name] for spec in model.inputs}, state=model.new_state())
+    assert not disagreements(outputs, {"logits": load_onnxruntime(path, threads=2)(feeds)["logits"]})
+
+
 @pytest.mark.parametrize(("name", "exporter"), CASES)
 def test_only_the_new_positions_are_written(name, exporter):
     command = Path(supple.__file__).parent / "bin" / "supple"
