@@ -4,7 +4,7 @@
 #   PYTHONPATH=python .venv/bin/python -c "import supple"
 #   python/supple/bin/supple --help
 #
-# ARGS goes to the program that a target runs: make bench ARGS="--rows 'bert*'"
+# ARGS goes to the program that a target runs: make bench ARGS="--rows 'bert*'", or ARGS="--parts fusion"
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -20,8 +20,8 @@ endif
 
 VENV := .venv/bin
 RUN := PYTHONPATH=$(CURDIR)/python $(VENV)/python
-CXX_FILES = $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h' | sort)
-TIDY_FILES ?= $(filter src/%.cpp tests/%.cpp,$(CXX_FILES))
+CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' | sort)
+TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 
 # With the same base and the same name for the compiler, checkouts and the wheel's build share compiled objects.
 export CXX

@@ -25,7 +25,7 @@ def draw_chart(results: Sequence[Result], path: Path) -> None:
         if engine == "supple":
             axes.bar_label(bars, fmt="%.2fx", padding=3, fontsize=8, color=colour)
     axes.axvline(1.0, color="black", linewidth=0.6)
-    axes.set_yticks(range(len(results)), [result.row.title for result in results])
+    axes.set_yticks(range(len(results)), [result.title for result in results])
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.margins(x=0.08)
     axes.set_xlabel("Speed relative to the fastest peer (longer is faster)")

@@ -16,11 +16,13 @@ Runner = Callable[[Feeds], Outputs]
 TITLES = {
     "supple": "Supple",
     "supple-fixed": "Supple, fixed shapes",
+    "supple-unmasked": "Supple, no `padding_mask`",
     "ort": "ORT",
     "ort-fused": "ORT fused",
     "openvino": "OpenVINO",
+    "inductor": "Inductor",
 }
-PEERS = ("ort", "ort-fused", "openvino")
+PEERS = ("ort", "ort-fused", "openvino", "inductor")
 
 
 def load_supple(path: Path, threads: int, **options: Any) -> Runner:

@@ -12,6 +12,10 @@ from benchmarks.fused_attention import fuse_attention
 _ARCHITECTURES = {
     "minilm": ("bert", 12, 384),
     "bert-base": ("bert", 12, 768),
+    "distilbert": ("bert", 12, 768),
+    "roberta": ("bert", 12, 768),
+    "t5-small-encoder": ("t5", 8, 512),
+    "llama-small": ("gpt2", 8, 256),
     "vit-base": ("vit", 12, 768),
     "distilgpt2": ("gpt2", 12, 768),
 }
@@ -34,7 +38,7 @@ def fused_model_path(name: str, original: Path) -> Path | None:
         model = optimizer.optimize_model(str(original), architecture, heads, width)
     finally:
         logging.disable(logging.NOTSET)
-    if architecture != "gpt2":
+    if architecture in ("bert", "vit"):
         fuse_attention(model.model.graph, heads)
         model.prune_graph()
     path.parent.mkdir(exist_ok=True)

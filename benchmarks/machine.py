@@ -1,36 +1,55 @@
-"""The machine under test: its name, and its limits as `limits.cpp` measures them."""
+"""The machine under test: its name, and its limits as `supple profile` measures them."""
 
 import json
-import os
 import platform
 import re
-import shlex
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import onnx
+import onnx.parser
+
 from benchmarks.work import Work
+
+_MEASUREMENTS = 2
 
 
 @dataclass(frozen=True)
 class Limits:
     operations_per_second: float
-    bytes_per_second: float
+    working_sets: list[int]
+    """In bytes, from what the cores' own caches hold to what only memory does."""
+    bytes_per_second: list[float]
+    """For each working set."""
+
+    def bandwidth(self, working_set: int) -> float:
+        return float(np.interp(working_set, self.working_sets, self.bytes_per_second))
 
     def floor_seconds(self, work: Work) -> float:
         """The time taken if arithmetic and the reading of weights overlap perfectly and all else is free."""
-        return max(work.operations / self.operations_per_second, work.weight_bytes / self.bytes_per_second)
+        reading = work.weight_bytes / self.bandwidth(work.weight_bytes)
+        return max(work.operations / self.operations_per_second, reading)
 
 
 def measure_limits(threads: int) -> Limits:
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
-    flags = ["-std=c++20", "-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-    source = Path(__file__).with_name("limits.cpp")
+    """Takes the best of a few rooflines, each from the profile of a trivial model."""
+    text = '<ir_version: 9, opset_import: ["" : 20]> negate (float[1] x) => (float[1] y) { y = Neg(x) }'
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder) / "limits"
-        subprocess.run([*compiler, *flags, source, "-o", program], check=True)
-        return Limits(**json.loads(subprocess.check_output([program, str(threads)])))
+        path = Path(folder) / "negate.onnx"
+        onnx.save(onnx.parser.parse_model(text), path)
+        command = [sys.executable, "-m", "supple", "profile", str(path), "--runs=1", "--json"]
+        reports = [subprocess.check_output([*command, f"--threads={threads}"]) for _ in range(_MEASUREMENTS)]
+    rooflines = [json.loads(report)["roofline"] for report in reports]
+    points = list(zip(*(roofline["bandwidths"] for roofline in rooflines), strict=True))
+    return Limits(
+        1e9 * max(roofline["gflops"] for roofline in rooflines),
+        [repeats[0]["working_set_bytes"] for repeats in points],
+        [1e9 * max(repeat["gigabytes_per_second"] for repeat in repeats) for repeats in points],
+    )
 
 
 def processor_name() -> str:

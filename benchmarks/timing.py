@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 
 Call = Callable[[], object]
 
-_TURN_SECONDS = 0.05
-_MOST_CALLS_PER_TURN = 5
+_TURN_SECONDS = 0.02
+_MOST_CALLS_PER_TURN = 15
+_LONGEST_CALL_WITH_WARM_UP = 0.05
 # Longer than a scheduler tick, which is when the kernel books the time of other running threads.
 _IDLE_WINDOW_SECONDS = 0.012
 _LONGEST_WAIT_SECONDS = 1.0
@@ -15,10 +16,10 @@ _LONGEST_WAIT_SECONDS = 1.0
 
 def take_turns(calls: Mapping[str, Call], rounds: int) -> dict[str, list[float]]:
     """Returns the seconds that each call took in each round."""
-    fastest = min(_turn(call, repeats=1, warm_up=False) for call in calls.values())
-    repeats = max(1, min(_MOST_CALLS_PER_TURN, int(_TURN_SECONDS / fastest)))
+    typical = _turn(next(iter(calls.values())), repeats=1, warm_up=False)
+    repeats = max(1, min(_MOST_CALLS_PER_TURN, round(_TURN_SECONDS / typical)))
     # Waking threads and refilling caches is lost in a long call, where a warm-up would only double the wait.
-    warm_up = fastest < _TURN_SECONDS
+    warm_up = typical < _LONGEST_CALL_WITH_WARM_UP
 
     names = list(calls)
     seconds: dict[str, list[float]] = {name: [] for name in names}
