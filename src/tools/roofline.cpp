@@ -142,7 +142,7 @@ std::vector<Roofline::Bandwidth> measure_bandwidths(Team& team, const Loops& loo
         for (size_t pass = 0; pass < passes; ++pass)
           loops.read({memory->data() + share * largest, bytes}, streams);
       };
-      seconds = std::min(seconds, best_seconds(team, 4, read_share));
+      seconds = std::min(seconds, best_seconds(team, passes > 1 ? 3 : 1, read_share));
     }
     const auto working_set = static_cast<double>(bytes * team.size());
     bandwidths.push_back({working_set, working_set * static_cast<double>(passes) / seconds});
@@ -164,9 +164,15 @@ double Roofline::read_seconds(double bytes, double working_set) const {
 Roofline measure_roofline(int threads) {
   Team team(threads);
   const Loops loops = widest_loops();
-  const double seconds = best_seconds(team, 30, [&](size_t /*share*/) { loops.multiply_add(); });
-  return {.operations_per_second = 2.0 * loops.lanes * kChains * kSteps * team.size() / seconds,
-          .bandwidths = measure_bandwidths(team, loops)};
+  const auto multiply_add_seconds = [&] {
+    return best_seconds(team, 20, [&](size_t /*share*/) { loops.multiply_add(); });
+  };
+  // Twice, and far apart: a thread that has just woken may share a core for the whole of the first time.
+  const double early = multiply_add_seconds();
+  Roofline roofline = {.bandwidths = measure_bandwidths(team, loops)};
+  const double seconds = std::min(early, multiply_add_seconds());
+  roofline.operations_per_second = 2.0 * loops.lanes * kChains * kSteps * team.size() / seconds;
+  return roofline;
 }
 
 }  // namespace supple::tools
