@@ -16,6 +16,7 @@ Runner = Callable[[Feeds], Outputs]
 TITLES = {
     "supple": "Supple",
     "supple-fixed": "Supple, fixed shapes",
+    "supple-stateless": "Supple, no `State`",
     "supple-unmasked": "Supple, no `padding_mask`",
     "ort": "ORT",
     "ort-fused": "ORT fused",

@@ -15,8 +15,6 @@ import onnx.parser
 
 from benchmarks.work import Work
 
-_MEASUREMENTS = 2
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -35,14 +33,14 @@ class Limits:
         return max(work.operations / self.operations_per_second, reading)
 
 
-def measure_limits(threads: int) -> Limits:
+def measure_limits(threads: int, measurements: int = 3) -> Limits:
     """Takes the best of a few rooflines, each from the profile of a trivial model."""
     text = '<ir_version: 9, opset_import: ["" : 20]> negate (float[1] x) => (float[1] y) { y = Neg(x) }'
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "negate.onnx"
         onnx.save(onnx.parser.parse_model(text), path)
         command = [sys.executable, "-m", "supple", "profile", str(path), "--runs=1", "--json"]
-        reports = [subprocess.check_output([*command, f"--threads={threads}"]) for _ in range(_MEASUREMENTS)]
+        reports = [subprocess.check_output([*command, f"--threads={threads}"]) for _ in range(measurements)]
     rooflines = [json.loads(report)["roofline"] for report in reports]
     points = list(zip(*(roofline["bandwidths"] for roofline in rooflines), strict=True))
     return Limits(

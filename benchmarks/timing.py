@@ -14,7 +14,9 @@ _IDLE_WINDOW_SECONDS = 0.012
 _LONGEST_WAIT_SECONDS = 1.0
 
 
-def take_turns(calls: Mapping[str, Call], rounds: int) -> dict[str, list[float]]:
+def take_turns(
+    calls: Mapping[str, Call], rounds: int, after_round: Call = lambda: None
+) -> dict[str, list[float]]:
     """Returns the seconds that each call took in each round."""
     typical = _turn(next(iter(calls.values())), repeats=1, warm_up=False)
     repeats = max(1, min(_MOST_CALLS_PER_TURN, round(_TURN_SECONDS / typical)))
@@ -27,11 +29,12 @@ def take_turns(calls: Mapping[str, Call], rounds: int) -> dict[str, list[float]]
         # Reversing every other round keeps a runtime from always following the same one.
         for name in reversed(names) if round_index % 2 else names:
             seconds[name].append(_turn(calls[name], repeats, warm_up))
+        after_round()
     return seconds
 
 
 def _turn(call: Call, repeats: int, warm_up: bool) -> float:
-    _wait_until_idle()
+    wait_until_idle()
     if warm_up:
         call()
     seconds = []
@@ -42,7 +45,7 @@ def _turn(call: Call, repeats: int, warm_up: bool) -> float:
     return statistics.median(seconds)
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """A runtime's threads spin for a while after a call, and would take the next runtime's cores."""
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while time.monotonic() < deadline:

@@ -10,6 +10,8 @@ import onnxruntime
 
 from benchmarks.zoo import Feeds
 
+_LARGE_WEIGHT_ELEMENTS = 10_000
+
 
 @dataclass(frozen=True)
 class Work:
@@ -29,6 +31,7 @@ class WorkCounter:
         self._products = [onnx.NodeProto.FromString(node.SerializeToString()) for node in products]
         self._tensors = sorted({name for node in products for name in (node.input[1], node.output[0])})
 
+        _drop_large_weights(graph)
         del graph.output[:]
         for name in self._tensors:
             graph.node.append(onnx.helper.make_node("Shape", [name], [f"{name}:shape"]))
@@ -47,6 +50,17 @@ class WorkCounter:
             for node in self._products
         )
         return Work(2 * multiply_adds, self._weight_bytes)
+
+
+def _drop_large_weights(graph: onnx.GraphProto) -> None:
+    """No shape depends on their values, and zeros load several times faster."""
+    for position, tensor in reversed(list(enumerate(graph.initializer))):
+        if tensor.data_type != onnx.TensorProto.FLOAT or math.prod(tensor.dims) < _LARGE_WEIGHT_ELEMENTS:
+            continue
+        sizes = f"{tensor.name}:sizes"
+        graph.node.append(onnx.helper.make_node("Constant", [], [sizes], value_ints=list(tensor.dims)))
+        graph.node.append(onnx.helper.make_node("ConstantOfShape", [sizes], [tensor.name]))
+        del graph.initializer[position]
 
 
 def _terms_per_output(node: onnx.NodeProto, right_shape: Sequence[int]) -> int:
