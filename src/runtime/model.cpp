@@ -53,15 +53,21 @@ Tensor prepare(const Tensor& input, const TensorSpec& spec) {
   return copy_of(input);
 }
 
-/// Copies each other argument that shares memory with the one at `overwritten`, so that it keeps its values.
-void separate_from(int overwritten, std::vector<Tensor>& arguments) {
-  const Tensor& target = arguments[overwritten];
-  const auto ends_before = [](const Tensor& a, const Tensor& b) {
-    return std::less_equal()(a.data() + a.bytes(), b.data());
-  };
-  for (Tensor& other : arguments) {
-    if (&other != &target && !ends_before(other, target) && !ends_before(target, other))
-      other = copy_of(other);
+/// Copies each argument that shares memory with one that an output takes over, so that it keeps its values.
+void separate(std::vector<Tensor>& arguments, const std::vector<TensorSpec>& outputs) {
+  std::vector<std::span<std::byte>> memory;
+  for (const TensorSpec& output : outputs) {
+    if (!output.takes_over) continue;
+    for (size_t i = memory.size(); i < arguments.size(); ++i)
+      memory.emplace_back(arguments[i].data(), arguments[i].bytes());
+    const std::span<std::byte>& target = memory[*output.takes_over];
+    for (size_t i = 0; i < memory.size(); ++i) {
+      const bool overlaps = std::less()(memory[i].data(), target.data() + target.size()) &&
+                            std::less()(target.data(), memory[i].data() + memory[i].size());
+      if (!overlaps || &memory[i] == &target) continue;
+      arguments[i] = copy_of(arguments[i]);
+      memory[i] = {};
+    }
   }
 }
 
@@ -113,9 +119,7 @@ std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> 
                "each step needs a place for its time");
   std::vector<Tensor> arguments;
   for (size_t i = 0; i < given.size(); ++i) arguments.push_back(prepare(given[i], inputs()[i]));
-  for (const TensorSpec& output : outputs()) {
-    if (output.takes_over) separate_from(*output.takes_over, arguments);
-  }
+  separate(arguments, outputs());
   std::vector<abi::TensorView> views;
   for (const Tensor& argument : arguments) views.push_back(view_of(argument));
   std::vector<const abi::TensorView*> tensors;

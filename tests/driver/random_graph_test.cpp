@@ -1,10 +1,7 @@
 // Compiled random graphs give what the reference gives. To try other seeds than the usual ones:
 //
-//     SUPPLE_TEST_SEEDS="1000 5000" build/tests/supple_tests --gtest_filter='*RandomGraph*'
+//     SUPPLE_TEST_SEEDS="1000 5000" build/tests/supple_tests --gtest_filter='Seeds/*'
 #include "support/random_graph.h"
-
-#include <cstdlib>
-#include <sstream>
 
 #include "graph/text.h"
 #include "support/running.h"
@@ -12,12 +9,7 @@
 namespace supple::test {
 namespace {
 
-auto seeds() {
-  int first = 0;
-  int end = 120;
-  if (const char* range = std::getenv("SUPPLE_TEST_SEEDS")) std::istringstream(range) >> first >> end;
-  return testing::Range(first, end);
-}
+constexpr int kSeeds = 200;
 
 class RandomGraphTest : public testing::TestWithParam<int> {};
 
@@ -27,13 +19,17 @@ TEST_P(RandomGraphTest, MatchesTheReference) {
   const std::string& target = targets[GetParam() % targets.size()];
   RecordProperty("target", target);
   SCOPED_TRACE("\n" + to_text(*rewrite(*drawn.graph), 8));
-  EXPECT_NO_THROW(expect_matches_reference(*drawn.graph, drawn.calls, target, drawn.tolerances));
+  EXPECT_NO_THROW(expect_matches_reference(*drawn.graph, drawn.calls,
+                                           {.target = target, .dump_stage = "", .winograd = drawn.winograd},
+                                           drawn.tolerances));
   if (GetParam() % 7 != 0) return;
   const std::string foreign = target == "aarch64" ? "x86-64-v4" : "aarch64";
   EXPECT_FALSE(compile(*drawn.graph, {.target = foreign, .dump_stage = ""}).artifact.image.empty());
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraphTest, seeds(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraphTest,
+                         testing::Range(seed_range(kSeeds).first, seed_range(kSeeds).second),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace supple::test

@@ -22,6 +22,7 @@ Scalar number(double value, DType dtype) { return convert(Scalar::of_real(value)
 GraphDraft::GraphDraft(int seed) : random_(seed), symbolic_percent_(one_of({0, 30, 60, 100})) {
   result_.graph = std::make_unique<Graph>();
   result_.calls.resize(kRuns);
+  result_.winograd = chance(6);
   for (int i = 0; i < 40; ++i) spare_symbols_.push_back(Symbol::size("n" + std::to_string(i)));
   std::ranges::reverse(spare_symbols_);
 }
@@ -103,7 +104,7 @@ Scalar GraphDraft::small_number(DType dtype) {
 }
 
 Scalar GraphDraft::any_number(DType dtype) {
-  if (dtype == DType::Bool || chance(30)) return small_number(dtype);
+  if (dtype == DType::Bool || allows_winograd() || chance(30)) return small_number(dtype);
   if (chance(10)) return chance(50) ? lowest(dtype) : highest(dtype);
   const int64_t bits = static_cast<int64_t>(random_()) >> between(0, 63);
   if (!is_float(dtype)) return narrow(Scalar::of_integer(bits), dtype);
@@ -136,7 +137,7 @@ Item GraphDraft::input(DType dtype, const Shape& shape) {
   if (chance(is_float(dtype) ? 12 : 50))
     return {add_input(dtype, shape, [&](int /*run*/) { return any_number(dtype); })};
   const Value value = add_input(dtype, shape, [&](int run) {
-    const bool is_nan = is_float(dtype) && run == kRuns - 1 && between(0, 300) == 0;
+    const bool is_nan = is_float(dtype) && !allows_winograd() && run == kRuns - 1 && between(0, 300) == 0;
     return is_nan ? number(NAN, dtype) : small_number(dtype);
   });
   return is_float(dtype) ? Item{value, kSmallBound, 0, true} : Item{value};

@@ -38,6 +38,7 @@ class GraphDraft {
   explicit GraphDraft(int seed);
 
   Graph& graph() const { return *result_.graph; }
+  bool allows_winograd() const { return result_.winograd; }
   std::vector<Item>& items() { return items_; }
   /// Makes outputs of the last item and a few others.
   RandomGraph finish();

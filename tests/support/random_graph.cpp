@@ -2,6 +2,8 @@
 #include "support/random_graph.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <sstream>
 
 #include "graph/reshaping.h"
 #include "ops/basic.h"
@@ -113,7 +115,8 @@ Item exact_function(GraphDraft& draft, const Item& x) {
     return {apply(draft.one_of({Div, Rem}),
                   {value, apply(Select, {is_zero, ops::scalar_like(other, 2), other})})};
   }
-  if (is_float(value.dtype())) return {apply(draft.one_of({Floor, Ceil, Round, Sqrt}), {value})};
+  if (is_float(value.dtype()))
+    return {apply(draft.one_of({Floor, Ceil, Round, draft.allows_winograd() ? Abs : Sqrt}), {value})};
   return {apply(draft.one_of({And, Or, Xor, ShiftLeft, ShiftRight}), {value, other})};
 }
 
@@ -331,9 +334,10 @@ struct Window {
   Dim count;
 };
 
-Window choose_window(GraphDraft& draft, const Dim& size) {
+Window choose_window(GraphDraft& draft, const Dim& size, bool for_winograd = false) {
   Window window{draft.one_of({1, 2, 3, 3, 5}), draft.one_of({1, 1, 2, 3}), draft.one_of({1, 1, 1, 2}), 0, 0};
   if (draft.chance(8)) window.taps = draft.known_size(9);
+  if (for_winograd) window = {3, 1, 1, 0, 0};
   const Dim span = ((window.taps - 1) * window.dilation) + 1;
   const Dim half = floor_div(span, 2);
   if (draft.chance(25)) {
@@ -401,12 +405,13 @@ Item conv(GraphDraft& draft, const Item& given) {
   reject_unless(given.value.rank() >= 3 && given.value.dtype() != DType::Bool);
   const Item x = limited(given, 100);
   const Dim channels = x.value.size(-1);
-  Dim groups = draft.one_of<Dim>({1, 1, 1, channels, 2, 3});
+  const bool is_wide = draft.allows_winograd() && channels.constant() >= 32;
+  Dim groups = is_wide ? 1 : draft.one_of<Dim>({1, 1, 1, channels, 2, 3});
   if (groups == 0 || !exact_div(channels, groups)) groups = 1;
   Conv conv;
   Shape shape = {groups};
   for (int axis = 1; axis + 1 < x.value.rank(); ++axis) {
-    const Window window = choose_window(draft, x.value.size(axis));
+    const Window window = choose_window(draft, x.value.size(axis), is_wide);
     shape.push_back(window.taps);
     conv.strides.push_back(window.stride);
     conv.dilations.push_back(window.dilation);
@@ -416,7 +421,10 @@ Item conv(GraphDraft& draft, const Item& given) {
   shape.push_back(exact_div(channels, groups).value());
   const Dim depth = product(std::span(shape).subspan(1));
   shape.push_back(groups == channels && draft.chance(80) ? 1 : draft.size(groups == 1 ? 65 : 17));
-  const Item weight = factor(draft, x.value.dtype(), shape);
+  if (is_wide) shape.back() = draft.one_of({32, 33, 40});
+  Item weight = is_wide ? limited(draft.constant(x.value.dtype(), constant_shape(shape).value()), 3)
+                        : factor(draft, x.value.dtype(), shape);
+  weight.whole &= !is_wide;
   Item result = product_sum(draft, draft.graph().add(conv, {x.value, weight.value}), x, weight, depth);
   shape = result.value.shape();
   shape.rbegin()[1] = groups * shape.back();
@@ -430,6 +438,9 @@ Item conv(GraphDraft& draft, const Item& given) {
 
 /// The first item. Contractions need shapes that chance would seldom give.
 Item start(GraphDraft& draft) {
+  if (draft.allows_winograd())
+    return conv(draft, factor(draft, DType::F32,
+                              {draft.size(2), draft.size(9), draft.size(13), draft.one_of({32, 35})}));
   const DType dtype = draft.any_dtype();
   if (dtype == DType::Bool || draft.chance(55))
     return draft.operand(dtype, draft.shape(draft.one_of({0, 1, 2, 2, 2, 3, 3, 3, 4, 4})));
@@ -512,6 +523,13 @@ RandomGraph random_graph(int seed) {
     }
   }
   return draft.finish();
+}
+
+std::pair<int, int> seed_range(int usual_count) {
+  std::pair range(0, usual_count);
+  if (const char* given = std::getenv("SUPPLE_TEST_SEEDS"))
+    std::istringstream(given) >> range.first >> range.second;
+  return range;
 }
 
 }  // namespace supple::test

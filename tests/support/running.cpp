@@ -184,12 +184,12 @@ testing::AssertionResult agree(const Tensor& actual, const Tensor& expected, dou
 }
 
 void expect_matches_reference(const Graph& graph, const std::vector<std::vector<Tensor>>& calls,
-                              const std::string& target, const std::vector<double>& tolerances) {
-  const Artifact artifact = compile(graph, {.target = target, .dump_stage = ""}).artifact;
+                              const CompileOptions& options, const std::vector<double>& tolerances) {
+  const Artifact artifact = compile(graph, options).artifact;
   const Model alone(artifact, 1);
   const Model shared(artifact, 3);
   for (const std::vector<Tensor>& inputs : calls) {
-    std::string context = " on " + target + " at";
+    std::string context = " on " + options.target + " at";
     for (const Tensor& input : inputs) context += " " + testing::PrintToString(input.shape());
     const std::vector<Tensor> expected = reference::run(graph, inputs);
     const std::vector<Tensor> first = alone.run(fenced(inputs, artifact, Flush::AtStart));
@@ -208,7 +208,8 @@ void expect_matches_reference(std::string_view text, const std::vector<std::vect
   const std::unique_ptr<Graph> graph = parse_graph(text);
   std::vector<std::vector<Tensor>> inputs;
   for (const std::vector<Integers>& shapes : calls) inputs.push_back(small_inputs(*graph, shapes));
-  for (const std::string& target : runnable_targets()) expect_matches_reference(*graph, inputs, target);
+  for (const std::string& target : runnable_targets())
+    expect_matches_reference(*graph, inputs, {.target = target, .dump_stage = ""});
 }
 
 }  // namespace supple::test

@@ -20,7 +20,7 @@ testing::AssertionResult agree(const Tensor& actual, const Tensor& expected, dou
 /// reverse order. Inputs, and in the last case all other memory, lie against pages that fault when touched.
 /// `tolerances` has an entry for each output, or none if all are exact.
 void expect_matches_reference(const Graph& graph, const std::vector<std::vector<Tensor>>& calls,
-                              const std::string& target, const std::vector<double>& tolerances = {});
+                              const CompileOptions& options, const std::vector<double>& tolerances = {});
 
 /// The same for a graph's text, on every runnable target, with small inputs of each list of shapes.
 void expect_matches_reference(std::string_view text, const std::vector<std::vector<Integers>>& calls);
