@@ -40,6 +40,7 @@ def compile(
     tune: bool = False,
     cache: bool = True,
     fuse: bool = True,
+    winograd: bool = True,
 ) -> Model:
     """Compiles an ONNX model once, for every input shape.
 
@@ -56,6 +57,8 @@ def compile(
         tune: Only False is supported.
         cache: Has no effect: Supple keeps no cache on disk.
         fuse: False gives each node of the model kernels of its own, to measure what fusion gains.
+        winograd: False computes 3x3 convolutions as written, so that a NaN or an infinity reaches only the
+            results whose windows hold it.
 
     Raises:
         ModelError: The model cannot be read, or is damaged.
@@ -67,7 +70,7 @@ def compile(
     _require_default("precision", precision, None)
     _require_default("tune", tune, False)
     mask = b"" if padding_mask is None else encode(padding_mask, "padding_mask")
-    options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), mask)
+    options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), bool(winograd), mask)
     source, is_path = _source(model)
     return Model(_native.compile(source, is_path, *options, *_state(state)))
 

@@ -28,6 +28,7 @@ def compile(
     target: bytes,
     threads: int,
     fuse: bool,
+    winograd: bool,
     padding_mask: bytes,
     find_state: bool,
     state: dict[bytes, bytes],

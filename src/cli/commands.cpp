@@ -78,6 +78,7 @@ Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
   const Progress progress("Compiling");
   return compile(graph, {.target = arguments.target,
                          .dump_stage = arguments.stage,
+                         .winograd = !arguments.no_winograd,
                          .padding_mask = arguments.padding_mask,
                          .state = {arguments.state}});
 }

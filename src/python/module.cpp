@@ -68,13 +68,14 @@ Artifact compile_artifact(std::unique_ptr<Graph> graph, const CompileOptions& op
 }
 
 Model* compile_model(const nb::bytes& source, bool is_path, const nb::dict& shapes, const nb::bytes& target,
-                     int threads, bool fuse, const nb::bytes& padding_mask, bool find_state,
+                     int threads, bool fuse, bool winograd, const nb::bytes& padding_mask, bool find_state,
                      const nb::dict& state) {
   onnx::ImportOptions import;
   for (const auto& [name, shape] : shapes) import.shapes.emplace(to_string(name), to_string(shape));
   CompileOptions options;
   options.target = to_string(target);
   options.fuse = fuse;
+  options.winograd = winograd;
   options.padding_mask = to_string(padding_mask);
   options.state.automatic = find_state;
   for (const auto& [input, output] : state) options.state.pairs.emplace(to_string(input), to_string(output));

@@ -18,9 +18,8 @@ constexpr const char* kOpenClOptions = "-cl-std=CL1.2 -cl-fp32-correctly-rounded
 ///  - for each input and output, a buffer and a `long` offset in bytes;
 ///  - each size, as a `long`;
 ///  - a buffer with a launch's `scratch_bytes` for each task;
-///  - a buffer of zeroed words. A task that fails sets the first to a CPU kernel's status, and the next two
-///  to
-///    the sizes for the message.
+///  - a buffer of zeroed words. A task that fails sets the first to a CPU kernel's status, and the next
+///    two to the sizes for the message.
 ///
 /// Throws UnsupportedError if a function has vectors, or is a host program.
 std::string opencl_source(const std::vector<const loop::Function*>& kernels);
