@@ -104,8 +104,8 @@ std::string Builder::alias(const std::string& buffer, const Expr& offset, const 
   return name;
 }
 
-void Builder::prefetch(const std::string& buffer, const Expr& offset) {
-  append({.kind = StmtKind::Prefetch, .name = buffer, .offset = offset});
+void Builder::prefetch(const std::string& buffer, const Expr& offset, Prefetch kind) {
+  append({.kind = StmtKind::Prefetch, .name = buffer, .offset = offset, .prefetch = kind});
 }
 
 }  // namespace supple::loop

@@ -31,6 +31,8 @@ class Builder {
   /// A loop in whole vectors, up to `most_unrolled` of them unrolled, and then a masked tail.
   void vector_loop(const Dim& extent, int width, int64_t most_unrolled, const IndexedBody& body);
   void when(const Expr& condition, const Body& body, const Body& otherwise = nullptr);
+  /// For a hot loop that needs every register. See `StmtKind::Isolated`.
+  void isolate(const Body& body) { append({.kind = StmtKind::Isolated, .body = capture(body)}); }
 
   /// A symbol for `value` that keeps its bounds and hides its form, so that what is built on it stays small.
   Dim let(const std::string& name, const Dim& value);
@@ -41,7 +43,7 @@ class Builder {
   /// Returns the name of `buffer` from `offset` on, or of `fallback` unless `condition` holds.
   std::string alias(const std::string& buffer, const Expr& offset, const Expr& condition = {},
                     const std::string& fallback = {});
-  void prefetch(const std::string& buffer, const Expr& offset);
+  void prefetch(const std::string& buffer, const Expr& offset, Prefetch kind);
   void append(Stmt stmt) { block_->push_back(std::move(stmt)); }
 
  private:

@@ -18,7 +18,10 @@ enum class StmtKind : std::uint8_t {
            ///< holds.
   Alias,   ///< Makes `name` the buffer `buffer` from `offset` on; or, unless `condition` holds, all of
            ///< `fallback`.
-  Prefetch,  ///< Hints that the buffer `name` will be used at `offset`, which may be out of bounds.
+  Prefetch,  ///< Hints that the buffer `name` will be used, as `prefetch` says, at `offset`, which may be
+             ///< out of bounds.
+  Isolated,  ///< Runs `body`, with registers that nothing outside it competes for. It shares no variable with
+             ///< the outside, and cannot fail.
   Call,      ///< In the host program: calls `function` with `arguments`, and gives `symbol` the result.
 };
 
@@ -33,6 +36,9 @@ enum class HostFunction : std::uint8_t {
   Read,            ///< (address).
   Fail,            ///< (message, sizes...).
 };
+
+/// Into L1, or into L2.
+enum class Prefetch : std::uint8_t { Near, Far };
 
 struct Stmt;
 using Block = std::vector<Stmt>;
@@ -49,6 +55,7 @@ struct Stmt {
   int width = 1;
   std::string buffer = {};
   std::string fallback = {};
+  Prefetch prefetch = Prefetch::Far;
   HostFunction function = HostFunction::Threads;
   std::vector<Dim> arguments = {};
   Block body = {};

@@ -24,6 +24,7 @@ std::string head_of(const Stmt& stmt) {
   switch (stmt.kind) {
     case StmtKind::For: return "for " + index_range(stmt);
     case StmtKind::Lanes: return fmt::format("lanes<{}> {}", stmt.width, index_range(stmt));
+    case StmtKind::Isolated: return "isolated";
     case StmtKind::If: return condition.substr(1);
     case StmtKind::Let: return fmt::format("let {} = {}", stmt.symbol.str(), to_text(stmt.value));
     case StmtKind::Assign: return fmt::format("{} = {}", stmt.name, to_text(stmt.value));
@@ -44,7 +45,7 @@ std::string head_of(const Stmt& stmt) {
 void print(const Block& block, const std::string& indent, std::string& text) {
   for (const Stmt& stmt : block) {
     text += indent + head_of(stmt);
-    if (stmt.kind == StmtKind::For || stmt.kind == StmtKind::Lanes || stmt.kind == StmtKind::If) {
+    if (!stmt.body.empty() || !stmt.otherwise.empty()) {
       text += " {\n";
       print(stmt.body, indent + "  ", text);
       if (!stmt.otherwise.empty()) text += indent + "} else {\n";

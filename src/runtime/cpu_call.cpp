@@ -11,12 +11,8 @@ namespace {
 
 using abi::Word;
 
-long tune(const char* name, long value) {
-  const char* text = getenv(name);
-  return text ? atol(text) : value;
-}  // TUNE
 /// Waking another core and moving data to it costs about this many vector operations.
-const Word kWorkForAThread = tune("WT", 3000);
+constexpr Word kWorkForAThread = 3000;
 /// And taking a bite of tasks, about a hundredth of this many.
 constexpr Word kWorkForABite = 2000;
 constexpr size_t kPage = 4096;

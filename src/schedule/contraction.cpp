@@ -1,22 +1,22 @@
 // A task computes a block of rows for one panel of columns. It walks the reduction in blocks whose part of
-// the panel stays in L2, and for each runs register tiles down the rows, while prefetching the block that
+// the panel stays in L1, and for each runs register tiles down the rows, while prefetching the block that
 // comes next. A tile's sums go through a small buffer in L1 to the epilogue, which is therefore compiled
 // once, as a plain loop, however many shapes of tile there are.
 #include "schedule/contraction.h"
 
 #include <algorithm>
 
-#include "base/memory.h"
 #include "schedule/direct.h"
+#include "schedule/register_tile.h"
 #include "shape/bounds.h"
 
 namespace supple::schedule {
 namespace {
 
-int64_t tune(const char* name, int64_t value) {
-  const char* text = getenv(name);
-  return text ? atol(text) : value;
-}  // TUNE
+/// Up to this many tiles of rows, memory sets the pace.
+constexpr int64_t kFewTiles = 4;
+/// From this many tiles on, each requests so little of the next block that one prefetch an iteration does.
+constexpr int kManyTiles = 8;
 
 /// A run of taps and, within each, a run of the depth.
 struct ReductionBlock {
@@ -83,38 +83,63 @@ class ContractionEmitter {
     if (access_ == RightAccess::Staged)
       staged_right_ = builder_.declare("panel", dtype_, block_taps_ * block_depth_ * width_);
     if (!left_) return stage_left();
-    if (left_->fill) zeros_ = cleared("zeros", block_depth_);
+    if (left_->fill) zeros_ = cleared("zeros", min(c_.depth.extent(), most_depth()));
+  }
+
+  /// The most steps in a block, which stays in L1 while the tiles pass over it.
+  int64_t most_depth() const {
+    constexpr int64_t kBlockBytes = 32 << 10;
+    return std::clamp<int64_t>(kBlockBytes / (width_ * size_of(dtype_)) / 16 * 16, 32, 512);
   }
 
   void choose_reduction_blocks() {
-    // The block in use, the one being prefetched, and the rows that stream past all share L2.
-    const int64_t most =
-        std::clamp<int64_t>(machine_.level2_bytes / 8 / (width_ * size_of(dtype_)), 64, tune("KC", 512));
+    const int64_t most = most_depth();
     const Dim depth = c_.depth.extent();
     depth_blocks_ = max(ceil_div(depth, most), 1);
     block_depth_ = most;
     block_taps_ = 1;
     if (depth.is_constant()) {
       block_depth_ = depth_blocks_ == 1 ? depth : ceil_div(ceil_div(depth, depth_blocks_), 16) * 16;
-      depth_blocks_ = max(ceil_div(depth, block_depth_), 1);
       block_taps_ = max(ceil_div(tap_count_, ceil_div(tap_count_, max(floor_div(most, block_depth_), 1))), 1);
+      if (access_ == RightAccess::Packed && depth_blocks_ != 1) {
+        // With few tiles, the block that is arriving must fit too.
+ const Dim is_few = is_less(c_.row_count(), kFewTiles * c_.tile.rows + 1);
+        block_depth_ = builder_.let("block_depth", choose(is_few, floor_div(block_depth_, 2), block_depth_));
+      }
+      depth_blocks_ = builder_.let("depth_blocks", max(ceil_div(depth, block_depth_), 1));
     }
     block_count_ = max(ceil_div(tap_count_, block_taps_), 1) * depth_blocks_;
   }
 
+  /// 1 if each thread should take whole rows, and 0 if whole columns. Rows stay in the cache of the core that
+  /// wrote them, but then every thread reads all of the right operand, which takes enough rows to hide.
+  Dim splits_rows(const Dim& threads) const {
+    const Dim enough = threads * product(extents_of(c_.batch)) * kFewTiles * c_.tile.rows;
+    return 1 - is_less(c_.row_count(), min(c_.column.extent() + 1, enough));
+  }
+
+  /// The number of blocks of rows. They are as tall as the caches like, unless that would leave threads idle.
+  Dim count_blocks(const Dim& tiles, const Dim& panels, const Dim& threads) const {
+    constexpr int64_t kTasksPerThread = 4;
+    const Dim columns_of_tasks = max(product(extents_of(c_.batch)) * panels, 1);
+    // Only the tiles of one block can overlap their arithmetic with the reading of its weights.
+    const Dim keeps_together =
+        is_less(tiles, 3 * kFewTiles + 1) * is_equal(mod(columns_of_tasks, threads), 0);
+    const Dim wanted = max(ceil_div(tiles, most_tiles()),
+                           choose(keeps_together, 1, ceil_div(threads * kTasksPerThread, columns_of_tasks)));
+    return min(choose(splits_rows(threads), ceil_div(wanted, threads) * threads, wanted), tiles);
+  }
+
+  int64_t most_tiles() const { return machine_.lanes() == 1 ? 1 : 32; }
+
   /// Fixes the batch and the block of rows for the running task, and returns its panel.
   Dim choose_task(const Dim& panels, const Dim& threads) {
-    constexpr int64_t kTasksPerThread = 4;
     const int64_t tile_rows = c_.tile.rows;
     const Shape batch = extents_of(c_.batch);
     const Dim rows = c_.row_count();
     const Dim tiles = ceil_div(rows, tile_rows);
-    // Blocks are as tall as the caches like, unless that would leave threads idle.
-    const int64_t most_tiles = machine_.lanes() == 1 ? 1 : tune("MT", 32);
-    const Dim wanted = max(ceil_div(tiles, most_tiles),
-                           ceil_div(threads * kTasksPerThread, max(product(batch) * panels, 1)));
-    const Dim blocks = min(wanted, tiles);
-    most_rows_ = min(most_tiles, tiles) * tile_rows;
+    const Dim blocks = count_blocks(tiles, panels, threads);
+    most_rows_ = min(most_tiles(), tiles) * tile_rows;
 
     Shape extents = batch;
     extents.push_back(blocks * panels);
@@ -123,9 +148,8 @@ class ContractionEmitter {
       point_[c_.batch[i]] = builder_.let_index("batch", task[i], batch[i]);
     const Dim position = builder_.let_index("position", task.back(), extents.back());
     const Dim block_count = builder_.let("blocks", blocks);
-    // Neighbouring tasks go to one thread. They share the larger operand, so that each thread reads only part
-    // of it.
-    const Expr by_panel = less_equal(rows, c_.column.extent());
+    // Neighbouring tasks go to one thread.
+    const Expr by_panel = equal(splits_rows(threads), Dim(0));
     const Dim block = builder_.let_index(
         "block", select(by_panel, mod(position, block_count), floor_div(position, panels)), blocks);
     const Dim panel = builder_.let_index(
@@ -200,6 +224,13 @@ class ContractionEmitter {
   void emit_panel(const Dim& panel) {
     first_column_ = panel * width_;
     columns_ = builder_.let("columns", min(width_, c_.column.extent() - first_column_));
+    const Dim tiles = ceil_div(block_rows_, c_.tile.rows);
+    // Tiles of even height request weights at an even rate. A known count of rows keeps to the two heights
+    // that it needs.
+    const Dim height =
+        c_.row_count().is_constant()
+            ? c_.tile.rows
+            : builder_.let_index("height", ceil_div(block_rows_, max(tiles, 1)) - 1, c_.tile.rows) + 1;
     builder_.repeat("part", block_count_, [&](const Dim& number) {
       ReductionBlock block;
       block.number = number;
@@ -209,10 +240,9 @@ class ContractionEmitter {
       block.depth = builder_.let("depth", min(block_depth_, c_.depth.extent() - block.first_depth));
       if (access_ == RightAccess::Staged) stage_right(block);
 
-      const Dim tiles = ceil_div(block_rows_, c_.tile.rows);
       builder_.repeat("tile", tiles, [&](const Dim& tile) {
-        const Dim first = tile * c_.tile.rows;
-        const TileRows rows{tile, tiles, first, builder_.let("rows", min(c_.tile.rows, block_rows_ - first))};
+        const Dim first = tile * height;
+        const TileRows rows{tile, tiles, first, builder_.let("rows", min(height, block_rows_ - first))};
         dispatch_tile(block, rows, tile_heights());
         builder_.when(less_equal(block_count_ - 1, number), [&] { emit_epilogue(rows); });
       });
@@ -264,9 +294,8 @@ class ContractionEmitter {
     return points;
   }
 
-  /// Where a row's run of the left operand starts at a tap, and the step from one element to the next.
-  std::pair<std::string, Dim> left_row(const ReductionBlock& block, const Dim& row,
-                                       const DimMap<Dim>& row_point, const Dim& tap) {
+  TilePass::LeftRow left_row(const ReductionBlock& block, const Dim& row, const DimMap<Dim>& row_point,
+                             const Dim& tap) {
     if (!left_)
       return {builder_.alias(staged_left_, (row * tap_count_ + tap) * c_.depth.extent() + block.first_depth),
               1};
@@ -288,78 +317,58 @@ class ContractionEmitter {
     return loop::load_vector(first->name, dtype_, first->operands[0]->dim + column, lanes, 1, mask);
   }
 
-  /// Requests this step's share of the packed block that follows the present one. The tiles of a block divide
-  /// that work, so memory streams for as long as they compute.
-  void prefetch_right(const ReductionBlock& block, const TileRows& rows, const Dim& stride, const Dim& step,
-                      int64_t steps) {
+  /// The tile's share of the packed weights that come next. The tiles of a block divide that work, so memory
+  /// streams for as long as they compute.
+  TilePass::Stream stream_of(const ReductionBlock& block, const TileRows& rows, int sharers) {
+    // Memory's latency times its bandwidth, with room to spare.
+    constexpr int64_t kBytesAhead = 8 << 10;
     const Expr start = right_at(block.first_tap, block.first_depth, 0);
     const Dim length = block.taps * block.depth;
-    const Dim position = start->operands[0]->dim + length * width_ + (rows.number * length + step) * stride;
-    // Enough requests to reach every line when two tiles share the block.
-    const int64_t lines =
-        std::max<int64_t>(steps * width_ * size_of(dtype_) / static_cast<int64_t>(kAlignment) / 2, 1);
-    for (int64_t i = 0; i < lines; ++i)
-      builder_.prefetch(start->name, position + floor_div(stride * steps * i, lines));
-  }
-
-  /// Adds one step of the reduction to `sums`, which holds a row of vectors for each of `left`.
-  void emit_step(const std::vector<Expr>& sums, const std::vector<std::pair<std::string, Dim>>& left,
-                 const ReductionBlock& block, const Dim& tap, const Dim& depth) {
-    std::vector<Expr> right;
-    for (int vector = 0; vector < c_.tile.vectors; ++vector) {
-      right.push_back(loop::variable(builder_.fresh("right"), dtype_, c_.tile.lanes));
-      builder_.assign(right.back(), right_vector(block, tap, depth, vector));
-    }
-    for (size_t row = 0; row < left.size(); ++row) {
-      const Expr element = loop::variable(builder_.fresh("left"), dtype_, c_.tile.lanes);
-      builder_.assign(element, loop::load(left[row].first, dtype_, depth * left[row].second));
-      for (size_t vector = 0; vector < right.size(); ++vector) {
-        const Expr& sum = sums[(row * right.size()) + vector];
-        builder_.assign(sum, accumulate(ScalarOp::Add, sum, element * right[vector]));
-      }
-    }
+    const Dim stride = builder_.let("ahead", ceil_div(width_, rows.total));
+    // The first tile reads the whole block, in the time in which the stream moves on by one share.
+    const Dim lead = length * (width_ - stride) + kBytesAhead / size_of(dtype_);
+    return {start->name, start->operands[0]->dim + lead + rows.number * length * stride, stride, sharers,
+            sharers < kManyTiles ? loop::Prefetch::Near : loop::Prefetch::Far};
   }
 
   /// Enough steps in one iteration that the loop's own instructions do not compete with the arithmetic.
   int64_t steps_per_iteration(int height) const {
     if (height != c_.tile.rows || !c_.depth.extent().is_constant()) return 1;
     int64_t steps = 1;
-    while (steps * height * c_.tile.vectors < tune("KU", 48) &&
-           c_.depth.extent().constant_term() % (2 * steps) == 0 && steps < 4)
+    while (steps * height * c_.tile.vectors < 48 && c_.depth.extent().constant_term() % (2 * steps) == 0 &&
+           steps < 4)
       steps *= 2;
     return steps;
   }
 
   void emit_tile(const ReductionBlock& block, const TileRows& rows, int height) {
-    std::vector<Expr> sums;
-    for (int i = 0; i < height * c_.tile.vectors; ++i) {
-      sums.push_back(loop::variable(builder_.fresh("sum"), dtype_, c_.tile.lanes));
-      builder_.assign(sums.back(), literal(0.0, dtype_));
-    }
-    const bool prefetches = access_ == RightAccess::Packed && machine_.lanes() > 1 && tune("PF", 1);
-    const Dim prefetch_stride = prefetches ? builder_.let("ahead", ceil_div(width_, rows.total)) : 0;
-    const int64_t steps = steps_per_iteration(height);
     const std::vector<DimMap<Dim>> points = row_points(rows.first, height);
-    builder_.repeat("tap", block.taps, [&](const Dim& tap) {
-      std::vector<std::pair<std::string, Dim>> left;
-      for (int row = 0; row < height; ++row)
-        left.push_back(left_row(block, rows.first + row, points[row], block.first_tap + tap));
-      builder_.repeat("step", floor_div(block.depth, steps), [&](const Dim& iteration) {
-        if (prefetches)
-          prefetch_right(block, rows, prefetch_stride, tap * block.depth + iteration * steps, steps);
-        for (int64_t step = 0; step < steps; ++step)
-          emit_step(sums, left, block, tap, iteration * steps + step);
-      });
-    });
-
-    const auto store_sums = [&](bool adds) {
-      for (int64_t i = 0; i < std::ssize(sums); ++i) {
-        const Dim offset = sums_offset(rows) + i * c_.tile.lanes;
-        builder_.store(sums_, offset,
-                       adds ? sums[i] + loop::load_vector(sums_, dtype_, offset, c_.tile.lanes) : sums[i]);
-      }
+    TilePass pass{
+        .tile = {height, c_.tile.vectors, c_.tile.lanes},
+        .dtype = dtype_,
+        .taps = block.taps,
+        .depth = block.depth,
+        .unrolled = steps_per_iteration(height),
+        .left =
+            [&](const Dim& tap) {
+              std::vector<TilePass::LeftRow> left;
+              for (int row = 0; row < height; ++row)
+                left.push_back(left_row(block, rows.first + row, points[row], block.first_tap + tap));
+              return left;
+            },
+        .right = [&](const Dim& tap, const Dim& step,
+                     int vector) { return right_vector(block, tap, step, vector); },
+        .sums = sums_,
+        .sums_offset = sums_offset(rows),
+        .continues = less(Dim(0), block.number)};
+    if (access_ != RightAccess::Packed || machine_.lanes() == 1) return emit_tile_pass(pass, builder_);
+    const auto emit_shared_by = [&](int sharers) {
+      pass.stream = stream_of(block, rows, sharers);
+      emit_tile_pass(pass, builder_);
     };
-    builder_.when(less(Dim(0), block.number), [&] { store_sums(true); }, [&] { store_sums(false); });
+    if (height < c_.tile.rows) return emit_shared_by(1);
+    builder_.when(
+        less(rows.total, Dim(kManyTiles)), [&] { emit_shared_by(2); }, [&] { emit_shared_by(kManyTiles); });
   }
 
   Dim sums_offset(const TileRows& rows) const { return block_count_ == 1 ? 0 : rows.first * width_; }

@@ -70,6 +70,7 @@ class Emitter {
                       const std::function<llvm::Value*()>& if_false);
   void emit_store(const loop::Stmt& stmt);
   void emit_alias(const loop::Stmt& stmt);
+  void emit_isolated(const loop::Block& body);
 
   void close_scopes(size_t depth);
   size_t depth_of(const Dim& dim);
@@ -93,6 +94,10 @@ class Emitter {
   std::vector<Scope> scopes_;
   DimMap<size_t> symbol_depths_;
   std::vector<llvm::Instruction*> anchors_;
+  /// Where stack memory is declared: the first block of the function, or of the present isolated region.
+  llvm::BasicBlock* frame_;
+  /// The blocks of each region that `finish` moves to a function of its own.
+  std::vector<llvm::SmallVector<llvm::BasicBlock*>> isolated_;
   std::map<std::string, llvm::Value*> variables_;
   /// The values of the present statement's subexpressions.
   std::unordered_map<const ExprNode*, llvm::Value*> known_;

@@ -1,21 +1,45 @@
+#include <llvm/ADT/DepthFirstIterator.h>
+#include <llvm/IR/CFG.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
+#include <llvm/Transforms/Utils/CodeExtractor.h>
+
+#include <utility>
+
 #include "base/error.h"
 #include "base/memory.h"
 #include "target/cpu/emitter.h"
 
 namespace supple::cpu {
 
+namespace {
+
+/// Moves a region to a function of its own. Otherwise LLVM hoists the constants of an epilogue over the
+/// register tile before it, and then spills the tile's sums on every step.
+void outline(llvm::Function& function, llvm::ArrayRef<llvm::BasicBlock*> region) {
+  llvm::CodeExtractor extractor(region, nullptr, false, nullptr, nullptr, nullptr, false,
+                                /*AllowAlloca=*/true);
+  llvm::Function* outlined = extractor.extractCodeRegion(llvm::CodeExtractorAnalysisCache(function));
+  SUPPLE_CHECK(outlined != nullptr, "a region cannot be isolated");
+  // Only the stack memory of the entry block becomes registers.
+  llvm::MergeBlockIntoPredecessor(region.front());
+}
+
+}  // namespace
+
 using loop::StmtKind;
 
 Emitter::Emitter(llvm::Function& function, const Machine& machine)
     : function_(function),
       ir_(llvm::BasicBlock::Create(function.getContext(), "", &function)),
-      machine_(machine) {
+      machine_(machine),
+      frame_(ir_.GetInsertBlock()) {
   define(0, nullptr);
 }
 
 void Emitter::finish(llvm::Value* status) {
   ir_.CreateRet(status != nullptr ? status : ir_.getInt64(0));
   for (llvm::Instruction* anchor : anchors_) anchor->eraseFromParent();
+  for (llvm::ArrayRef<llvm::BasicBlock*> region : isolated_) outline(function_, region);
 }
 
 void Emitter::emit_call(const loop::Stmt& /*stmt*/) { SUPPLE_BUG("only the host program makes calls"); }
@@ -24,7 +48,7 @@ llvm::Value* Emitter::worker() { SUPPLE_BUG("only a kernel has a worker"); }
 llvm::BasicBlock* Emitter::new_block() { return llvm::BasicBlock::Create(ir_.getContext(), "", &function_); }
 
 llvm::Value* Emitter::stack_memory(llvm::Type* type, int64_t count) {
-  llvm::IRBuilder<> entry(&function_.getEntryBlock(), function_.getEntryBlock().begin());
+  llvm::IRBuilder<> entry(frame_, frame_->begin());
   llvm::AllocaInst* memory = entry.CreateAlloca(count == 1 ? type : llvm::ArrayType::get(type, count));
   if (count > 1) memory->setAlignment(llvm::Align(kAlignment));
   return memory;
@@ -117,6 +141,22 @@ void Emitter::emit_alias(const loop::Stmt& stmt) {
   buffers_[stmt.name] = {address, buffers_.at(stmt.buffer).dtype};
 }
 
+void Emitter::emit_isolated(const loop::Block& body) {
+  llvm::BasicBlock* first = new_block();
+  ir_.CreateBr(first);
+  ir_.SetInsertPoint(first);
+  llvm::BasicBlock* outer = std::exchange(frame_, first);
+  emit(body);
+  frame_ = outer;
+  llvm::BasicBlock* after = new_block();
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(after);
+  llvm::df_iterator_default_set<llvm::BasicBlock*> seen;
+  seen.insert(after);
+  isolated_.emplace_back();
+  for (llvm::BasicBlock* block : llvm::depth_first_ext(first, seen)) isolated_.back().push_back(block);
+}
+
 void Emitter::emit(const loop::Stmt& stmt) {
   known_.clear();
   const auto arm = [this](const loop::Block& block) {
@@ -130,6 +170,7 @@ void Emitter::emit(const loop::Stmt& stmt) {
       return emit_loop(stmt.symbol, ir_.getInt64(0), emit(Symbol::from(stmt.symbol).value().extent()),
                        stmt.body);
     case StmtKind::If: branch(emit(stmt.condition), arm(stmt.body), arm(stmt.otherwise)); return;
+    case StmtKind::Isolated: return emit_isolated(stmt.body);
     case StmtKind::Let: return define(stmt.symbol, emit(stmt.value));
     case StmtKind::Store: return emit_store(stmt);
     case StmtKind::Alias: return emit_alias(stmt);
@@ -142,10 +183,11 @@ void Emitter::emit(const loop::Stmt& stmt) {
       return;
     }
     case StmtKind::Prefetch: {
-      // For reading, into L2, as data.
+      // For reading, as data.
+      const int locality = stmt.prefetch == loop::Prefetch::Far ? 2 : 3;
       llvm::Value* address = address_of(stmt.name, stmt.offset);
       ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {address->getType()},
-                          {address, ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
+                          {address, ir_.getInt32(0), ir_.getInt32(locality), ir_.getInt32(1)});
       return;
     }
     case StmtKind::Lanes: break;

@@ -125,6 +125,7 @@ class KernelPrinter {
         if (stmt.condition || !pointers_.at(stmt.name).fallback.empty()) unsupported("a conditional store");
         return line(fmt::format("{}[{}] = {};", stmt.name, value_of(stmt.offset), value_of(stmt.value)));
       case StmtKind::Alias: return print_alias(stmt);
+      case StmtKind::Isolated: return print(stmt.body);
       case StmtKind::Prefetch: return;
       case StmtKind::Lanes: unsupported("vectors");
       case StmtKind::Call: unsupported("calls to the host");
