@@ -1,9 +1,5 @@
 #include "base/cpu.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-
 namespace supple {
 
 #ifdef __x86_64__
@@ -28,7 +24,5 @@ bool host_has_feature(std::string_view feature) { return feature == "neon"; }
 #else
 #error "Supple runs on x86-64 and AArch64"
 #endif
-
-std::int64_t host_level2_bytes() { return std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0); }
 
 }  // namespace supple

@@ -113,7 +113,7 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   dump("kernel", [&] { return to_text(result.program); });
   KernelTable kernels = schedule_kernels(result.program, machine, threads);
   dump("schedule", [&] { return to_text(kernels); });
-  lower_kernels(kernels, threads);
+  lower_kernels(kernels, machine, threads);
   dump("loop", [&] { return to_text(kernels); });
   result.memory = plan_memory(result.program);
   const loop::Block host = build_host_program(result.program, result.memory, kernels, result.artifact);

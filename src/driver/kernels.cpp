@@ -45,12 +45,12 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
   return table;
 }
 
-void lower_kernels(KernelTable& kernels, int threads) {
+void lower_kernels(KernelTable& kernels, const Machine& machine, int threads) {
   for_each_in_parallel(kernels.versions.size(), threads, [&](size_t number) {
     loop::Function& function = kernels.versions[number].function;
     loop::vectorize(function);
     loop::widen_halves(function);
-    loop::expand_math(function);
+    loop::expand_math(function, machine);
   });
 }
 

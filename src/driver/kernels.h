@@ -9,6 +9,6 @@ namespace supple {
 KernelTable schedule_kernels(const Program& program, const Machine& machine, int threads);
 
 /// Takes scheduled kernels to the form that a target prints: explicit vectors, and only native arithmetic.
-void lower_kernels(KernelTable& kernels, int threads);
+void lower_kernels(KernelTable& kernels, const Machine& machine, int threads);
 
 }  // namespace supple

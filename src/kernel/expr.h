@@ -27,7 +27,8 @@ enum class ExprKind : std::uint8_t {
   Splat,   ///< Operand 0 in every lane.
   Ramp,    ///< The lane numbers: 0, 1, 2...
   Across,  ///< The lanes of operand 0, combined pairwise by `op`.
-  Shuffle,  ///< The lanes `picks` of operands 0 and 1 laid end to end.
+  Shuffle,  ///< The lanes `picks` of operands 0 and 1 laid end to end. A scalar one within Lanes picks among
+            ///< those lanes.
 };
 
 struct ExprNode;

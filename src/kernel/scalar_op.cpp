@@ -70,6 +70,7 @@ const auto kScalarOps = std::to_array<ScalarOpInfo>({
     {"atanh", 1, Floats, Same, kLibraryCall, REAL(std::atanh(a)), nullptr},
     {"log1p", 1, Floats, Same, kLibraryCall, REAL(std::log1p(a)), nullptr},
     {"expm1", 1, Floats, Same, kLibraryCall, REAL(std::expm1(a)), nullptr},
+    {"scale", 2, Floats, Same, kLibraryCall, REAL(a * std::exp2(std::floor(b))), nullptr},
     {"fma", 3, Floats, Same, 1, REAL(std::fma(a, b, c)), nullptr},
     {"equal", 2, Any, Bool, 1, REAL(a == b ? 1 : 0), INTEGER(a == b)},
     {"less", 2, Any, Bool, 1, REAL(a < b ? 1 : 0), INTEGER(less(a, b, t))},

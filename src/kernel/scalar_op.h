@@ -41,6 +41,7 @@ enum class ScalarOp : std::uint8_t {
   Atanh,
   Log1p,
   Expm1,
+  Scale,   ///< `a` times 2 to the power of `floor(b)`.
   MulAdd,  ///< `a * b + c`, with one rounding where the machine can.
   Equal,
   Less,

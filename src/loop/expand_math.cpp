@@ -34,16 +34,18 @@ Expr polynomial(const Expr& x, std::span<const double> coefficients) {
 }
 
 /// exp(x) = 2^n exp(r), with |r| at most ln 2 / 2.
-Expr exp(const Expr& argument) {
+Expr exp(const Expr& argument, bool scales) {
   constexpr std::array kTail = {1.0, 1.0, 0.49999994, 0.16666521, 0.04166839, 0.008368736, 0.0013814559};
   // Masked attention scores land here. Reaching 0 by underflow instead is very slow on some CPUs.
   const Expr vanishes = less(argument, real(-104));
-  const Expr x = select(vanishes, real(0), at_most(argument, real(89)));
+  const Expr bounded = at_most(argument, real(89));
+  const Expr x = scales ? bounded : select(vanishes, real(0), bounded);
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
   const Expr rounder = real(0x1.8p23);
   const Expr shifted = fma(x, real(std::numbers::log2e), rounder);
   const Expr n = shifted - rounder;
   const Expr r = fma(n, real(-kLn2Low), fma(n, real(-kLn2High), x));
+  if (scales) return select(vanishes, real(0), operation(ScalarOp::Scale, {polynomial(r, kTail), n}));
   // 2^n may be subnormal or overflow, so it is applied in two halves.
   const Expr half = shift_left(shift_right(bits_of(shifted), 1), 23);
   const Expr rest = shift_left(bits_of(shifted), 23) - half;
@@ -107,14 +109,18 @@ Expr fold_lanes(ScalarOp op, Expr vector) {
   return vector;
 }
 
-Expr expand(const Expr& expr) {
+Expr expand(const Expr& expr, const Machine& machine) {
   if (expr->kind == ExprKind::Across) return fold_lanes(expr->op, expr->operands[0]);
   if (expr->kind != ExprKind::Apply || !is_float(expr->dtype)) return expr;
   const Expr& x = expr->operands[0];
   if (expr->op == ScalarOp::Min || expr->op == ScalarOp::Max) return extremum(expr->op, x, expr->operands[1]);
+  const bool scales = machine.scales && expr->dtype == DType::F32 && expr->lanes == machine.lanes();
+  if (expr->op == ScalarOp::Scale && !scales)
+    return x * operation(ScalarOp::Pow,
+                         {literal(2.0, x->dtype), operation(ScalarOp::Floor, {expr->operands[1]})});
   if (expr->dtype != DType::F32) return expr;
   switch (expr->op) {
-    case ScalarOp::Exp: return exp(x);
+    case ScalarOp::Exp: return exp(x, scales);
     case ScalarOp::Log: return log(x);
     case ScalarOp::Erf: return erf(x);
     case ScalarOp::Tanh: return tanh(x);
@@ -124,8 +130,10 @@ Expr expand(const Expr& expr) {
 
 }  // namespace
 
-void expand_math(Function& function) {
-  map_expressions(function.body, [](const Expr& expr) { return transform(expr, expand); });
+void expand_math(Function& function, const Machine& machine) {
+  map_expressions(function.body, [&](const Expr& expr) {
+    return transform(expr, [&](const Expr& part) { return expand(part, machine); });
+  });
 }
 
 }  // namespace supple::loop

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "loop/loop.h"
+#include "machine/machine.h"
 
 namespace supple::loop {
 
@@ -8,6 +9,6 @@ namespace supple::loop {
 /// by comparisons, and Across by shuffles. Runs after `widen_halves`.
 ///
 /// The coefficients are minimax fits of relative error. exp and log are within 2 ULP, erf and tanh within 7.
-void expand_math(Function& function);
+void expand_math(Function& function, const Machine& machine);
 
 }  // namespace supple::loop

@@ -1,9 +1,15 @@
 #include "loop/loop.h"
 
+#include <algorithm>
+
 #include "base/memory.h"
 #include "shape/bounds.h"
 
 namespace supple::loop {
+
+const Buffer& Function::buffer(const std::string& name) const {
+  return *std::ranges::find(buffers, name, &Buffer::name);
+}
 
 Dim Function::scratch_offset(const Buffer* buffer) const {
   const auto alignment = static_cast<int64_t>(kAlignment);

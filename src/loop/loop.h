@@ -93,6 +93,7 @@ struct Function {
 
   /// Where a Scratch buffer starts in the task's scratch memory. Null gives the end of the last.
   Dim scratch_offset(const Buffer* buffer = nullptr) const;
+  const Buffer& buffer(const std::string& name) const;
 };
 
 /// A kernel's code, and when to use it.

@@ -75,6 +75,8 @@ class Widener {
     if (const Expr comparison = widen_lane_comparison(expr)) return comparison;
     std::vector<Expr> operands;
     for (const Expr& operand : expr->operands) operands.push_back(widen(operand));
+    if (expr->kind == ExprKind::Shuffle)
+      return shuffle(splat(operands[0], width_), splat(operands[1], width_), expr->picks);
     if (expr->kind == ExprKind::Check && mask_ && (guarded_ || operands[0]->lanes > 1)) {
       operands[0] = operation(ScalarOp::Or, {operands[0], negation(mask_)});
     }

@@ -26,7 +26,8 @@ std::vector<Machine> known_machines() {
        .features = v4,
        .vector_bytes = 64,
        .vector_registers = 32,
-       .level2_bytes = 1 << 20},
+
+       .scales = true},
       {.name = "aarch64", .architecture = "aarch64", .features = {"neon"}, .vector_registers = 32},
   };
 }
@@ -43,12 +44,17 @@ Machine find_machine(const std::string& target) {
         std::ranges::all_of(machine->features, host_has_feature)) {
       Machine host = *machine;
       host.is_host = true;
-      if (const std::int64_t bytes = host_level2_bytes(); bytes > 0) host.level2_bytes = bytes;
+
       return host;
     }
   }
   throw InputError(fmt::format("unknown target {}: choose one of host, {}", quote(target),
                                join(machines, [](const Machine& machine) { return machine.name; })));
+}
+
+bool is_narrow_group(const Machine& machine, DType dtype, std::int64_t inputs, std::int64_t outputs) {
+  return dtype == DType::F32 && inputs == outputs && outputs > 1 && outputs < machine.lanes() &&
+         machine.lanes() % outputs == 0;
 }
 
 RegisterTile choose_tile(const Machine& machine, DType dtype, std::optional<std::int64_t> columns) {

@@ -17,9 +17,11 @@ struct Machine {
   /// 4 on a machine whose threads are scalar, as a GPU's are.
   int vector_bytes = 16;
   int vector_registers = 16;
-  std::int64_t level2_bytes = 512 << 10;
+
   /// Whether it has instructions for floor, ceiling and rounding.
   bool rounds = true;
+  /// Whether it has an instruction for `ScalarOp::Scale` on whole vectors of float32.
+  bool scales = false;
   /// Whether to tune for the CPU that is compiling.
   bool is_host = false;
 
@@ -30,6 +32,9 @@ struct Machine {
 
 /// The machine that `target` names. Throws InputError, with the choices, if it names none.
 Machine find_machine(const std::string& target);
+
+/// Whether a convolution with these groups keeps several of them in each vector.
+bool is_narrow_group(const Machine& machine, DType dtype, std::int64_t inputs, std::int64_t outputs);
 
 /// The block of a matrix product that stays in registers.
 struct RegisterTile {

@@ -20,14 +20,17 @@ Value through_panels(Value weight, int batch_axes, const Machine& machine) {
   return ops::reshape(ops::narrow(padded, 2, 0, columns), shape);
 }
 
-/// The weights of a convolution that has one result for each group, read from a copy with the groups last:
-/// its vectors lie along the groups.
+/// The weights of a convolution whose vectors span groups, read from a copy with the groups and their results
+/// last.
 Value through_groups_last(Value weight) {
   const Dim groups = weight.size(0);
-  const Dim taps = floor_div(weight->type.count(), groups);
-  const Value by_tap = ops::transpose(ops::reshape(weight, {1, groups, taps}), {0, 2, 1});
-  const Value packed = weight.graph().add(primitives::Pack(groups.constant_term()), {by_tap});
-  return ops::reshape(ops::transpose(packed, {0, 1, 3, 2}), weight.shape());
+  const Dim results = weight.size(-1);
+  const Dim taps = floor_div(weight->type.count(), groups * results);
+  const Value by_tap = ops::reshape(ops::transpose(ops::reshape(weight, {groups, taps, results}), {1, 0, 2}),
+                                    {1, taps, groups * results});
+  const Value packed = weight.graph().add(primitives::Pack((groups * results).constant_term()), {by_tap});
+  return ops::reshape(ops::transpose(ops::reshape(packed, {taps, groups, results}), {1, 0, 2}),
+                      weight.shape());
 }
 
 }  // namespace
@@ -39,13 +42,15 @@ std::unique_ptr<Graph> pack_weights(const Graph& graph, const Machine& machine) 
       return Value();
     const Value weight = operands[1];
     if (weight->type.count() == 0 || weight.as<primitives::Broadcast>() != nullptr) return Value();
-    if (weight.size(-1) == 1) {
-      // A single column is never tiled.
-      return old.as<primitives::Conv>() != nullptr
-                 ? into.add(*old->primitive, {operands[0], through_groups_last(weight)})
-                 : Value();
-    }
-    const int batch_axes = old.as<primitives::Conv>() != nullptr ? 1 : weight.rank() - 2;
+    const bool is_conv = old.as<primitives::Conv>() != nullptr;
+    const int64_t columns = weight.size(-1).constant_term();
+    if (is_conv &&
+        (columns == 1 || (weight.size(0) != 1 && is_narrow_group(machine, weight.dtype(),
+                                                                 weight.size(-2).constant_term(), columns))))
+      return into.add(*old->primitive, {operands[0], through_groups_last(weight)});
+    // A single column is never tiled.
+    if (weight.size(-1) == 1) return Value();
+    const int batch_axes = is_conv ? 1 : weight.rank() - 2;
     return into.add(*old->primitive, {operands[0], through_panels(weight, batch_axes, machine)});
   });
 }

@@ -37,6 +37,25 @@ struct TileRows {
   Dim count;
 };
 
+/// Appends loops that store `value` at each point of `indices`.
+void emit_copy(const std::string& buffer, const Dim& offset, const Expr& value, std::vector<Symbol> indices,
+               const Machine& machine, loop::Builder& builder) {
+  Nest nest;
+  nest.indices = std::move(indices);
+  nest.buffer = buffer;
+  nest.offset = offset;
+  nest.value = value;
+  emit_loops(nest, machine, builder);
+}
+
+/// Columns past the end of a panel take part in the arithmetic, and stale bits there could be slow
+/// subnormals.
+void clear(const std::string& buffer, const Dim& start, const Dim& count, DType dtype, const Machine& machine,
+           loop::Builder& builder) {
+  const Symbol position = Symbol::index("position", count);
+  emit_copy(buffer, start + position, literal(0.0, dtype), {position}, machine, builder);
+}
+
 class ContractionEmitter {
  public:
   ContractionEmitter(const Contraction& contraction, RightAccess access, const Machine& machine,
@@ -83,7 +102,10 @@ class ContractionEmitter {
     if (access_ == RightAccess::Staged)
       staged_right_ = builder_.declare("panel", dtype_, block_taps_ * block_depth_ * width_);
     if (!left_) return stage_left();
-    if (left_->fill) zeros_ = cleared("zeros", min(c_.depth.extent(), most_depth()));
+    if (!left_->fill) return;
+    const Dim count = min(c_.depth.extent(), most_depth());
+    zeros_ = builder_.declare("zeros", dtype_, count);
+    clear(zeros_, 0, count, dtype_, machine_, builder_);
   }
 
   /// The most steps in a block, which stays in L1 while the tiles pass over it.
@@ -103,7 +125,7 @@ class ContractionEmitter {
       block_taps_ = max(ceil_div(tap_count_, ceil_div(tap_count_, max(floor_div(most, block_depth_), 1))), 1);
       if (access_ == RightAccess::Packed && depth_blocks_ != 1) {
         // With few tiles, the block that is arriving must fit too.
- const Dim is_few = is_less(c_.row_count(), kFewTiles * c_.tile.rows + 1);
+        const Dim is_few = is_less(c_.row_count(), kFewTiles * c_.tile.rows + 1);
         block_depth_ = builder_.let("block_depth", choose(is_few, floor_div(block_depth_, 2), block_depth_));
       }
       depth_blocks_ = builder_.let("depth_blocks", max(ceil_div(depth, block_depth_), 1));
@@ -163,13 +185,6 @@ class ContractionEmitter {
     return panel;
   }
 
-  std::string cleared(const std::string& name, const Dim& count) {
-    std::string buffer = builder_.declare(name, dtype_, count);
-    builder_.vector_loop(count, c_.tile.lanes, 1,
-                         [&](const Dim& i) { builder_.store(buffer, i, literal(0.0, dtype_)); });
-    return buffer;
-  }
-
   /// `expr` in the running task, at a row of its block.
   Expr at_row(const Expr& expr, const Dim& row) const {
     return substitute(substitute(expr, point_),
@@ -180,38 +195,27 @@ class ContractionEmitter {
     return substitute(expr, pair_up(c_.taps, unflatten(tap, extents_of(c_.taps))));
   }
 
-  /// Appends loops that store `value` at each point of `indices`.
-  void copy(const std::string& buffer, const Dim& offset, const Expr& value, std::vector<Symbol> indices) {
-    Nest nest;
-    nest.indices = std::move(indices);
-    nest.buffer = buffer;
-    nest.offset = offset;
-    nest.value = value;
-    emit_loops(nest, machine_, builder_);
-  }
-
   /// Computes the block's rows of the left operand into a dense buffer: this is where a prologue runs.
   void stage_left() {
     const Dim length = tap_count_ * c_.depth.extent();
     staged_left_ = builder_.declare("left", dtype_, most_rows_ * length);
     const Symbol row = Symbol::index("row", block_rows_);
     builder_.repeat("tap", tap_count_, [&](const Dim& tap) {
-      copy(staged_left_, row * length + tap * c_.depth.extent() + c_.depth, at_tap(at_row(c_.left, row), tap),
-           {row, c_.depth});
+      emit_copy(staged_left_, row * length + tap * c_.depth.extent() + c_.depth,
+                at_tap(at_row(c_.left, row), tap), {row, c_.depth}, machine_, builder_);
     });
   }
 
   void stage_right(const ReductionBlock& block) {
     const Symbol depth = Symbol::index("depth", block.depth);
     const Symbol column = Symbol::index("column", columns_);
-    // Columns past the end take part in the arithmetic, and stale bits there could be slow subnormals.
     builder_.when(less(columns_, Dim(width_)), [&] {
-      const Symbol position = Symbol::index("position", block.taps * block.depth * width_);
-      copy(staged_right_, position, literal(0.0, dtype_), {position});
+      clear(staged_right_, 0, block.taps * block.depth * width_, dtype_, machine_, builder_);
     });
     builder_.repeat("tap", block.taps, [&](const Dim& tap) {
-      copy(staged_right_, (tap * block.depth + depth) * width_ + column,
-           right_at(block.first_tap + tap, block.first_depth + depth, column), {depth, column});
+      emit_copy(staged_right_, (tap * block.depth + depth) * width_ + column,
+                right_at(block.first_tap + tap, block.first_depth + depth, column), {depth, column}, machine_,
+                builder_);
     });
   }
 
@@ -432,7 +436,7 @@ bool Contraction::right_is_packed(const loop::Function& function) const {
   const Symbol inner = Symbol::index("column", width);
   const Dim offset = substitute(right->operands[0]->dim, {{column, panel * width + inner}});
   // Tiles read whole panels, so the last one must be padded.
-  const Dim& count = std::ranges::find(function.buffers, right->name, &loop::Buffer::name)->count;
+  const Dim& count = function.buffer(right->name).count;
   return stride_of(offset, inner) == Dim(1) && stride_of(offset, depth) == Dim(width) &&
          is_within(offset, count);
 }
@@ -461,6 +465,27 @@ std::optional<Contraction> as_contraction(const Nest& original, const Machine& m
     (depends_on(right, index) ? contraction.batch : contraction.rows).push_back(index);
   }
   return contraction;
+}
+
+Expr pack_right(const Contraction& contraction, const Machine& machine, loop::Builder& builder) {
+  const int64_t width = contraction.tile.columns();
+  const DType dtype = contraction.right->dtype;
+  const Symbol& depth = contraction.depth;
+  const Dim columns = contraction.column.extent();
+  const Dim panel_size = depth.extent() * width;
+  const std::string buffer = builder.declare("panels", dtype, ceil_div(columns, width) * panel_size);
+  builder.repeat("panel", ceil_div(columns, width), [&](const Dim& panel) {
+    const Symbol column =
+        Symbol::index("column", builder.let("columns", min(width, columns - panel * width)));
+    builder.when(less(column.extent(), Dim(width)),
+                 [&] { clear(buffer, panel * panel_size, panel_size, dtype, machine, builder); });
+    emit_copy(buffer, panel * panel_size + depth * width + column,
+              substitute(contraction.right, {{contraction.column, panel * width + column}}), {depth, column},
+              machine, builder);
+  });
+  return loop::load(
+      buffer, dtype,
+      floor_div(contraction.column, width) * panel_size + depth * width + mod(contraction.column, width));
 }
 
 void emit_contraction(const Contraction& contraction, RightAccess access, const Dim& threads,

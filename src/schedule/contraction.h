@@ -31,10 +31,15 @@ std::optional<Contraction> as_contraction(const Nest& nest, const Machine& machi
 
 /// How the tiles get at the right operand.
 enum class RightAccess : std::uint8_t {
-  Packed,   ///< Straight from its panels.
+  Packed,   ///< Straight from its panels, which are prefetched.
+  Cached,   ///< The same, for panels that the task has just made.
   InPlace,  ///< From its own rows, masked at their end. For too few rows to repay a copy.
   Staged,   ///< From a copy that each task makes of its panel, whatever the operand's formula.
 };
+
+/// Appends loops that copy the right operand of a contraction with no batch and no taps to a private buffer,
+/// in panels. Returns the operand as a load from there.
+Expr pack_right(const Contraction& contraction, const Machine& machine, loop::Builder& builder);
 
 /// Splits the contraction into tasks, and appends the loops of one. `threads` is the number that will share
 /// them.

@@ -44,19 +44,20 @@ class Flattener {
     }
   }
 
-  /// Declares the temporary that `statement` writes, with one row along each row index, or a block along the
+  /// Declares the temporary that `statement` writes, with one row along each row index, or `run` along the
   /// last.
-  void declare(const Statement& statement, const NestedKernel& nested, bool keeps_block) {
+  void declare(const Statement& statement, const std::vector<Symbol>& rows,
+               const std::optional<NestedKernel::Run>& run) {
     if (layouts_.contains(statement.target)) return;
     TensorType type = kernel_.type_of(statement.target);
     Dim first = 0;
     int block_axis = -1;
     for (int axis = 0; axis < type.rank(); ++axis) {
       const Dim& subscript = statement.subscripts[axis]->dim;
-      if (has(nested.rows, subscript)) type.shape[axis] = 1;
-      if (keeps_block && subscript == nested.rows.back()) {
-        type.shape[axis] = nested.block->most_rows;
-        first = nested.block->start;
+      if (has(rows, subscript)) type.shape[axis] = 1;
+      if (run && subscript == rows.back()) {
+        type.shape[axis] = run->most_rows;
+        first = run->start;
         block_axis = axis;
       }
     }
@@ -124,24 +125,22 @@ bool spans_product(const Kernel& kernel, size_t writer, const std::vector<Symbol
   return false;
 }
 
-/// Blocks are as tall as lets the longest of their rows stay in L2, since each block copies the right
-/// operands anew.
-std::optional<NestedKernel::Block> choose_block(const Kernel& kernel, const std::vector<Symbol>& rows,
-                                                const Machine& machine) {
+/// Gives a kernel of several nests its block and its strip.
+void choose_runs(const Kernel& kernel, const Machine& machine, NestedKernel& nested) {
   // A multiple of the height of every register tile.
-  constexpr int64_t kUnit = 24;
-  constexpr int64_t kMostUnits = 6;
-  std::optional<Dim> row_bytes;
-  for (const Statement& statement : kernel.statements) {
-    if (rows.empty() || !statement.reduction || statement.indices.size() == rows.size()) continue;
-    const Dim length = max(statement.indices.back().extent(), product(extents_of(statement.reduced)));
-    row_bytes = max(row_bytes.value_or(1), length * size_of(statement.value->dtype));
-  }
-  if (!row_bytes) return std::nullopt;
-  const Dim units = clamp(floor_div(machine.level2_bytes / 4 / kUnit, *row_bytes), 1, kMostUnits);
-  const Dim extent = rows.back().extent();
-  const Dim even_units = ceil_div(ceil_div(extent, kUnit), max(ceil_div(extent, units * kUnit), 1));
-  return NestedKernel::Block{Symbol::index("start", extent), max(even_units, 1) * kUnit};
+  constexpr int64_t kBlockRows = 24;
+  constexpr int64_t kStripRows = 8;
+  if (nested.rows.empty()) return;
+  const Dim extent = nested.rows.back().extent();
+  const auto is_product = [&](const Statement& statement) {
+    return statement.reduction && statement.indices.size() > nested.rows.size();
+  };
+  if (std::ranges::any_of(kernel.statements, is_product))
+    nested.block = {Symbol::index("start", extent), kBlockRows};
+  // Without products the rows come from memory, which streams best one row at a time.
+  const int64_t strip_rows = nested.block && machine.lanes() > 1 ? kStripRows : 1;
+  nested.strip = {Symbol::index("strip", extent),
+                  std::clamp<int64_t>(interval_of(extent).high, 1, strip_rows)};
 }
 
 std::vector<Dim> dims_of(const Nest& nest) {
@@ -266,13 +265,15 @@ NestedKernel make_nests(const Kernel& kernel, const Machine& machine, loop::Buil
       std::erase_if(result.rows, [&](const Symbol& row) { return !has(statement.indices, row); });
     }
   }
-  result.block = choose_block(kernel, result.rows, machine);
+  choose_runs(kernel, machine, result);
   Flattener flattener(kernel, builder);
   for (size_t position = 0; position < kernel.statements.size(); ++position) {
     const Statement& first = kernel.statements[position];
     const bool has_epilogue = is_epilogue(kernel, position);
     const Statement& last = kernel.statements[has_epilogue ? ++position : position];
-    flattener.declare(last, result, result.block && spans_product(kernel, position, result.rows));
+    flattener.declare(
+        last, result.rows,
+        result.block && spans_product(kernel, position, result.rows) ? result.block : result.strip);
 
     Nest& nest = result.nests.emplace_back();
     nest.indices = first.indices;

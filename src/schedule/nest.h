@@ -44,17 +44,20 @@ struct NestedKernel {
   std::vector<Symbol> rows;
   std::vector<Nest> nests;
 
-  /// Where some nests are matrix products, a task takes a block of values of the last row index, so that
-  /// register tiles have rows to work on. These stand for the first of them and the most that there can be.
-  struct Block {
+  /// A run of values of the last row index: a symbol for the first, and the most that there can be.
+  struct Run {
     Symbol start;
-    Dim most_rows;
+    int64_t most_rows;
   };
-  std::optional<Block> block;
+  /// Where some nests are matrix products, they take a block of rows, so that register tiles have some to
+  /// work on.
+  std::optional<Run> block;
+  /// The other nests each take a strip of rows. Its rows are independent, so their latencies overlap.
+  std::optional<Run> strip;
 };
 
 /// Flattens a kernel's accesses, and declares its buffers in `builder`'s function. A temporary shrinks to one
-/// block, or one row, or to nothing if it only carries a reduction to the next statement.
+/// block or one strip, or to nothing if it only carries a reduction to the next statement.
 NestedKernel make_nests(const Kernel& kernel, const Machine& machine, loop::Builder& builder);
 
 /// Whether a nest among several reduces for many results in each row, as a matrix product does.

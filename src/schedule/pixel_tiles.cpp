@@ -8,7 +8,7 @@
 namespace supple::schedule {
 namespace {
 
-constexpr int64_t kMostTaps = 64;
+constexpr int64_t kMostTaps = 81;
 constexpr int64_t kWindowTileWidth = 4;
 constexpr int64_t kLongestSide = 8;
 constexpr int64_t kMostPixels = 64;
@@ -21,24 +21,59 @@ std::optional<PaddedLoad> as_row(const Expr& expr, const Symbol& channel) {
   return suits ? row : std::nullopt;
 }
 
-/// A reduction over a small window of rows, written out as one formula.
-std::optional<Nest> unroll_window(const Nest& nest) {
-  const Shape window = extents_of(nest.reduced);
+/// A reduction as one formula. `term_at` gives the term at a point of `order`, the reduced indices.
+std::optional<PixelTiles> unroll(const Nest& nest, const std::vector<Symbol>& order,
+                                 const std::function<Expr(const DimMap<Dim>&)>& term_at) {
+  const Shape window = extents_of(order);
   const std::optional<int64_t> taps = product(window).constant();
   if (!taps || *taps < 2 || *taps > kMostTaps) return std::nullopt;
-  const bool is_weighted = nest.term->kind == ExprKind::Apply && nest.term->op == ScalarOp::Mul;
-  if (!as_row(is_weighted ? nest.term->operands[0] : nest.term, nest.indices.back())) return std::nullopt;
   Expr total;
   for (int64_t tap = 0; tap < *taps; ++tap) {
-    const Expr term = substitute(nest.term, pair_up(nest.reduced, unflatten(tap, window)));
+    const Expr term = term_at(pair_up(order, unflatten(tap, window)));
     total = total ? accumulate(*nest.reduction, total, term) : term;
   }
-  Nest unrolled;
-  unrolled.indices = nest.indices;
-  unrolled.buffer = nest.buffer;
-  unrolled.offset = nest.offset;
-  unrolled.value = nest.finish(total);
-  return unrolled;
+  PixelTiles tiles{
+      .nest = {}, .sides = std::vector<int64_t>(nest.indices.size() - 1, 1), .interleaves = true};
+  tiles.nest.indices = nest.indices;
+  tiles.nest.buffer = nest.buffer;
+  tiles.nest.offset = nest.offset;
+  tiles.nest.value = nest.finish(total);
+  tiles.sides.back() =
+      std::clamp<int64_t>(interval_of(nest.indices.rbegin()[1].extent()).high, 1, kWindowTileWidth);
+  return tiles;
+}
+
+bool is_weighted(const Nest& nest) {
+  return nest.term->kind == ExprKind::Apply && nest.term->op == ScalarOp::Mul;
+}
+
+/// For a reduction over a small window of rows.
+std::optional<PixelTiles> unroll_window(const Nest& nest) {
+  if (!as_row(is_weighted(nest) ? nest.term->operands[0] : nest.term, nest.indices.back()))
+    return std::nullopt;
+  return unroll(nest, nest.reduced, [&](const DimMap<Dim>& point) { return substitute(nest.term, point); });
+}
+
+/// In each group of `size` lanes, repeats the run of `length` lanes that has this number.
+Expr spread(const Expr& value, int64_t size, int64_t number, int64_t length, int lanes) {
+  std::vector<int> picks;
+  for (int lane = 0; lane < lanes; ++lane)
+    picks.push_back(static_cast<int>(lane / size * size + number * length + lane % length));
+  return Expr({.kind = ExprKind::Shuffle, .dtype = value->dtype, .operands = {value, value}, .picks = picks});
+}
+
+/// The multiply-adds in `value` that each add to the one before, first to last: the longest such chain.
+std::vector<Expr> longest_chain(const Expr& value) {
+  std::vector<Expr> longest;
+  visit(value, [&](const Expr& part) {
+    std::vector<Expr> chain;
+    for (Expr link = part; link->kind == ExprKind::Apply && link->op == ScalarOp::MulAdd;
+         link = link->operands[2])
+      chain.push_back(link);
+    if (chain.size() > longest.size()) longest = std::move(chain);
+  });
+  std::ranges::reverse(longest);
+  return longest;
 }
 
 /// The period with which `index` chooses between formulas in `value`, or 1 if it does not.
@@ -77,7 +112,11 @@ class TileEmitter {
     });
     builder_.repeat("tile", counts.back(), [&](const Dim& last) {
       tile.push_back(last);
-      emit_tile(tile);
+      const Placed placed = place(tile);
+      if (!tiles_.interleaves) return emit_tile(placed);
+      // Away from the edges, a few pointers and constant offsets reach everything.
+      const auto [is_interior, interior] = without_edges(placed);
+      builder_.when(is_interior, [&] { emit_tile(interior); }, [&] { emit_tile(placed); });
     });
   }
 
@@ -133,7 +172,7 @@ class TileEmitter {
       if (const std::optional<PaddedLoad> row = as_row(expr, channel_)) {
         if (!aliases_.contains(row->load->name) && is_index_only(row->condition) && wanted(expr))
           result = load_row(*row, exists);
-      } else if (expr->kind == ExprKind::Apply) {
+      } else if (expr->kind == ExprKind::Apply || expr->kind == ExprKind::Shuffle) {
         std::vector<Expr> operands;
         for (const Expr& operand : expr->operands) operands.push_back(rebuild(operand));
         result = with_operands(expr, operands);
@@ -147,7 +186,15 @@ class TileEmitter {
     return !contains(condition, [](const Expr& part) { return part->kind == ExprKind::Load; });
   }
 
-  void emit_tile(const std::vector<Dim>& tile) {
+  /// The nest in one tile, over the indices `inner`.
+  struct Placed {
+    Nest nest;
+    std::vector<Symbol> inner;
+    /// Whether the pixel lies inside the nest.
+    Expr exists;
+  };
+
+  Placed place(const std::vector<Dim>& tile) const {
     std::vector<Symbol> inner;
     const Shape sides(tiles_.sides.begin(), tiles_.sides.end());
     std::vector<Dim> position = make_indices(sides, inner, "pixel");
@@ -158,6 +205,30 @@ class TileEmitter {
     for (size_t i = 0; i < position.size(); ++i)
       exists = both(exists, less(position[i], tiles_.nest.indices[i].extent()));
 
+    return {nest, inner, exists};
+  }
+
+  /// Whether every pixel of the tile exists and reads no padding, and the tile if so.
+  std::pair<Expr, Placed> without_edges(Placed placed) const {
+    Expr holds = placed.exists;
+    placed.exists = truth(true);
+    placed.nest.value = transform(placed.nest.value, [&](const Expr& part) {
+      const std::optional<PaddedLoad> row = as_row(part, channel_);
+      if (!row || !is_index_only(row->condition)) return part;
+      holds = both(holds, row->condition);
+      return row->load;
+    });
+    Expr everywhere = truth(true);
+    const Shape extents = extents_of(placed.inner);
+    for (int64_t number = 0; number < product(extents).constant_term(); ++number)
+      everywhere = both(everywhere, substitute(holds, pair_up(placed.inner, unflatten(number, extents))));
+    return {everywhere, placed};
+  }
+
+  void emit_tile(const Placed& placed) {
+    Nest nest = placed.nest;
+    const std::vector<Symbol>& inner = placed.inner;
+    rows_.clear();
     const auto moves = [&](const Expr& expr) {
       return std::ranges::any_of(inner, [&](const Symbol& index) { return depends_on(expr, index); });
     };
@@ -177,7 +248,7 @@ class TileEmitter {
     const Shape extents = extents_of(inner);
     for (int64_t number = 0; number < product(extents).constant_term(); ++number) {
       const DimMap<Dim> point = pair_up(inner, unflatten(number, extents));
-      const Expr inside = substitute(exists, point);
+      const Expr inside = substitute(placed.exists, point);
       if (is_false(inside)) continue;
       const Nest pixel = substitute(nest, point);
       const Expr value = with_aliases(pixel.value, is_true(inside), [&](const Expr& row) {
@@ -193,8 +264,17 @@ class TileEmitter {
              channel_, value});
       }
     }
+    emit_pixels(std::move(pixels));
+  }
+
+  void emit_pixels(std::vector<Pixel> pixels) {
+    const bool are_certain =
+        std::ranges::all_of(pixels, [](const Pixel& pixel) { return is_true(pixel.condition); });
+    const std::vector<std::pair<Expr, Expr>> steps =
+        tiles_.interleaves && are_certain ? interleave(pixels) : std::vector<std::pair<Expr, Expr>>();
     builder_.vector_loop(channel_.extent(), lanes_, 1, [&](const Dim& channel) {
       const DimMap<Dim> point = {{channel_, channel}};
+      for (const auto& [sum, value] : steps) builder_.assign(sum, substitute(value, point));
       for (const Pixel& pixel : pixels) {
         builder_.when(pixel.condition, [&] {
           builder_.store(pixel.buffer, substitute(pixel.offset, point), substitute(pixel.value, point));
@@ -203,9 +283,28 @@ class TileEmitter {
     });
   }
 
-  const Dim& count_of(const std::string& buffer) const {
-    return std::ranges::find(builder_.function().buffers, buffer, &loop::Buffer::name)->count;
+  /// Takes the pixels' sums out of their values, and returns assignments that advance them all a tap at a
+  /// time. Their latencies then overlap, and what a tap loads is soon dead.
+  std::vector<std::pair<Expr, Expr>> interleave(std::vector<Pixel>& pixels) {
+    std::multimap<size_t, std::pair<Expr, Expr>> by_tap;
+    for (Pixel& pixel : pixels) {
+      const std::vector<Expr> chain = longest_chain(pixel.value);
+      if (chain.empty()) continue;
+      const Expr sum = loop::variable(builder_.fresh("sum"), chain.back()->dtype);
+      by_tap.insert({0, {sum, chain.front()->operands[2]}});
+      for (size_t tap = 0; tap < chain.size(); ++tap)
+        by_tap.insert(
+            {tap + 1,
+             {sum, with_operands(chain[tap], {chain[tap]->operands[0], chain[tap]->operands[1], sum})}});
+      pixel.value = transform(
+          pixel.value, [&](const Expr& part) { return part.get() == chain.back().get() ? sum : part; });
+    }
+    std::vector<std::pair<Expr, Expr>> steps;
+    for (const auto& [tap, step] : by_tap) steps.push_back(step);
+    return steps;
   }
+
+  const Dim& count_of(const std::string& buffer) const { return builder_.function().buffer(buffer).count; }
 
   const PixelTiles& tiles_;
   Symbol channel_;
@@ -225,21 +324,49 @@ std::optional<PixelTiles> as_pixel_tiles(const Nest& nest, const Machine& machin
   if (nest.indices.size() < 2 || !nest.ordered.empty() || machine.lanes() == 1 ||
       !nest.indices.back().extent().is_constant())
     return std::nullopt;
+  if (nest.reduction) return unroll_window(nest);
   PixelTiles tiles{nest, std::vector<int64_t>(nest.indices.size() - 1, 1)};
-  if (nest.reduction) {
-    const std::optional<Nest> unrolled = unroll_window(nest);
-    if (!unrolled) return std::nullopt;
-    tiles.nest = *unrolled;
-    tiles.sides.back() = std::clamp<int64_t>(interval_of(nest.indices[tiles.sides.size() - 1].extent()).high,
-                                             1, kWindowTileWidth);
-    return tiles;
-  }
   int64_t pixels = 1;
   for (size_t i = 0; i < tiles.sides.size(); ++i) {
     tiles.sides[i] = period_of(nest.value, nest.indices[i]);
     pixels *= tiles.sides[i];
   }
   return pixels > 1 && pixels <= kMostPixels ? std::optional(tiles) : std::nullopt;
+}
+
+std::optional<PixelTiles> as_narrow_groups(const Nest& grouped, const Machine& machine) {
+  if (grouped.reduction != ScalarOp::Add || grouped.indices.size() < 3 || grouped.reduced.empty() ||
+      !is_weighted(grouped))
+    return std::nullopt;
+  const Symbol& group = grouped.indices.rbegin()[1];
+  const Symbol& result = grouped.indices.back();
+  const Symbol& input = grouped.reduced.back();
+  const int64_t size = result.extent().constant().value_or(0);
+  if (!group.extent().is_constant() || depends_on(grouped.term->operands[0], result) ||
+      !is_narrow_group(machine, grouped.term->dtype, input.extent().constant().value_or(0), size))
+    return std::nullopt;
+
+  // Each lane loads the input of its own channel, and then takes that of each channel of its group in turn.
+  const Symbol channel = Symbol::index("channel", group.extent() * size);
+  const DimMap<Dim> split = {{group, floor_div(channel, size)}, {result, mod(channel, size)}};
+  Nest nest = substitute(grouped, split);
+  nest.indices.pop_back();
+  nest.indices.back() = channel;
+  const Expr row = substitute(nest.term->operands[0], {{input, mod(channel, size)}});
+  const Expr weight = nest.term->operands[1];
+  if (!as_row(row, channel) || !as_row(weight, channel) || stride_along(nest.offset, channel) != Dim(1))
+    return std::nullopt;
+  // Neighbouring pixels share the shuffles of one line.
+  std::vector<Symbol> order = nest.reduced;
+  if (order.size() > 1) std::swap(order.back(), order.rbegin()[1]);
+  return unroll(nest, order, [&](const DimMap<Dim>& point) {
+    const int64_t member = point.at(input).constant_term();
+    // Shuffles within 16 bytes are the cheap ones, so the dear one is shared by four members.
+    Expr inputs = substitute(row, point);
+    if (size > 4) inputs = spread(inputs, size, member / 4, 4, machine.lanes());
+    return spread(inputs, std::min<int64_t>(size, 4), member % 4, 1, machine.lanes()) *
+           substitute(weight, point);
+  });
 }
 
 void emit_pixel_tiles(const PixelTiles& tiles, const Machine& machine, loop::Builder& builder) {

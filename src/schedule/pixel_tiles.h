@@ -13,10 +13,15 @@ namespace supple::schedule {
 struct PixelTiles {
   Nest nest;
   std::vector<int64_t> sides;
+  /// Whether each pixel has a long sum of its own.
+  bool interleaves = false;
 };
 
 /// Nothing unless the template suits the nest.
 std::optional<PixelTiles> as_pixel_tiles(const Nest& nest, const Machine& machine);
+
+/// The same for a convolution whose groups are narrower than a vector.
+std::optional<PixelTiles> as_narrow_groups(const Nest& grouped, const Machine& machine);
 
 /// Splits the nest into tasks, and appends the loops of one.
 void emit_pixel_tiles(const PixelTiles& tiles, const Machine& machine, loop::Builder& builder);

@@ -30,6 +30,8 @@ class Scheduler {
       add_block_versions();
     } else if (nested_.nests.size() > 1) {
       add_version(1, [&](loop::Builder& builder) { emit_row_tasks(nested_, machine_, builder); });
+    } else if (const std::optional<PixelTiles> groups = as_narrow_groups(nest, machine_)) {
+      add_version(1, [&](loop::Builder& builder) { emit_pixel_tiles(*groups, machine_, builder); });
     } else if (const std::optional<Contraction> contraction = as_contraction(nest, machine_)) {
       add_contraction_versions(*contraction);
     } else if (const std::optional<PixelTiles> tiles = as_pixel_tiles(nest, machine_)) {
@@ -74,7 +76,7 @@ class Scheduler {
     const Dim few =
         shares_right_operands(nested_) ? is_less(nested_.rows.back().extent(), kFewestRowsToStage) : 1;
     add_version(few, [&](loop::Builder& builder) { emit_row_tasks(nested_, machine_, builder); });
-    add_version(1, [&](loop::Builder& builder) { emit_block_tasks(nested_, machine_, builder); });
+    add_version(1, [&](loop::Builder& builder) { emit_block_tasks(nested_, threads_, machine_, builder); });
   }
 
   const Symbol& threads_;

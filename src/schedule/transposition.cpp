@@ -8,7 +8,7 @@ namespace supple::schedule {
 namespace {
 
 bool is_crosswise(const Expr& load, const Symbol& down, const Symbol& along) {
-  if (load->kind != ExprKind::Load || as_dim(load->operands[0]) == nullptr) return false;
+  if (load->kind != ExprKind::Load) return false;
   return stride_along(load->operands[0], down) == Dim(1) && !is_regular(load->operands[0], along);
 }
 

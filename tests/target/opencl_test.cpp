@@ -66,7 +66,7 @@ class OpenClModel : private abi::Host {
     const Program program =
         passes::fuse(*passes::fold_constants(*passes::pack_weights(*passes::simplify(graph), machine)));
     kernels_ = schedule_kernels(program, machine, 1);
-    lower_kernels(kernels_, 1);
+    lower_kernels(kernels_, gpu::opencl_machine(), 1);
     const loop::Block host = build_host_program(program, plan_memory(program), kernels_, artifact_);
     image_.emplace(cpu::generate(host, {}, find_machine("host"), 1).image);
     build_kernels();
@@ -294,7 +294,7 @@ TEST(OpenCl, RunsRandomGraphs) {
 TEST(OpenCl, RefusesVectors) {
   KernelTable kernels = schedule_kernels(
       passes::fuse(*parse_graph("x = input(f32[n])\ny = neg(x)\noutput y")), find_machine("host"), 1);
-  lower_kernels(kernels, 1);
+  lower_kernels(kernels, find_machine("host"), 1);
   EXPECT_EQ(message_of<UnsupportedError>([&] { gpu::opencl_source({&kernels.versions[0].function}); }),
             "an OpenCL kernel cannot have vectors");
 }

@@ -1,3 +1,5 @@
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <algorithm>
 #include <array>
 
@@ -129,6 +131,10 @@ llvm::Value* Emitter::emit_float_operation(ScalarOp op, const std::vector<llvm::
     case ScalarOp::Floor: return rounding(intrinsic::floor, "floor");
     case ScalarOp::Ceil: return rounding(intrinsic::ceil, "ceil");
     case ScalarOp::Round: return rounding(intrinsic::roundeven, "nearbyint");
+    case ScalarOp::Scale:
+      // Every lane, in the present rounding mode.
+      return ir_.CreateIntrinsic(intrinsic::x86_avx512_mask_scalef_ps_512,
+                                 {x[0], x[1], x[0], ir_.getInt16(0xffff), ir_.getInt32(4)});
     case ScalarOp::MulAdd: return ir_.CreateIntrinsic(intrinsic::fmuladd, {x[0]->getType()}, x);
     case ScalarOp::Equal: return ir_.CreateFCmpOEQ(x[0], x[1]);
     case ScalarOp::Less: return ir_.CreateFCmpOLT(x[0], x[1]);
