@@ -20,6 +20,7 @@
 #include "passes/place_padding.h"
 #include "passes/sharpen_indices.h"
 #include "passes/simplify.h"
+#include "passes/ungroup_channels.h"
 #include "passes/unscale_caches.h"
 #include "passes/winograd.h"
 #include "runtime/model.h"
@@ -77,7 +78,7 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   next("mask",
        options.padding_mask.empty() ? std::move(graph) : passes::skip_padding(*graph, options.padding_mask));
   next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, state)));
-  next("layout", passes::keep_channels_last(*graph));
+  next("layout", passes::keep_channels_last(*passes::ungroup_channels(*graph)));
   next("scales", passes::fold_scales(*graph));
   next("padding", passes::place_padding(*graph));
   next("winograd", options.winograd ? passes::use_winograd(*graph) : rewrite(*graph));

@@ -5,6 +5,7 @@
 
 #include "graph/reshaping.h"
 #include "ops/basic.h"
+#include "shape/bounds.h"
 
 namespace supple::passes {
 namespace {
@@ -21,6 +22,10 @@ Value transpose_early(Value x, const Integers& order) {
 std::unique_ptr<Primitive> transposed(Value old, const Integers& order) {
   const Integers new_axis = inverse(order);
   if (const auto* concat = old.as<Concat>()) return Concat(new_axis[concat->axis]).clone();
+  if (const auto* gather = old.as<Gather>()) {
+    const bool keeps_axes = old->operands.size() == 2 && old->operands[1].rank() == 1;
+    return keeps_axes ? Gather(new_axis[gather->axis]).clone() : nullptr;
+  }
   if (const auto* reduce = old.as<Reduce>()) {
     Integers axes = permute(new_axis, reduce->axes);
     std::ranges::sort(axes);
@@ -36,6 +41,19 @@ std::unique_ptr<Primitive> transposed(Value old, const Integers& order) {
       **integers = permute(**integers, order);
   }
   return primitive;
+}
+
+/// Adds a node with channels last. A reduction over all of space takes each line first: one over the channels
+/// alone would have too few tasks, and each would read what every core wrote.
+Value add_to_image(const Primitive& primitive, const std::vector<Value>& operands) {
+  constexpr int64_t kFewPixels = 256;
+  const Value image = operands[0];
+  const auto* reduce = dynamic_cast<const Reduce*>(&primitive);
+  if (reduce == nullptr || reduce->axes.size() < 2 || reduce->axes.back() == image.rank() - 1 ||
+      is_half(image.dtype()) || is_at_most(product(permute(image.shape(), reduce->axes)), kFewPixels))
+    return image.graph().add(primitive, operands);
+  const Value lines = image.graph().add(Reduce(reduce->op, {reduce->axes.back()}), operands);
+  return image.graph().add(Reduce(reduce->op, {reduce->axes.begin(), reduce->axes.end() - 1}), {lines});
 }
 
 }  // namespace
@@ -59,9 +77,9 @@ std::unique_ptr<Graph> keep_channels_last(const Graph& graph) {
       return copy;
     }
     for (Value& operand : operands) {
-      if (operand.rank() > 0) operand = transpose_early(operand, inverse(order));
+      if (operand.rank() == std::ssize(order)) operand = transpose_early(operand, inverse(order));
     }
-    const Value result = into.add(*primitive, operands);
+    const Value result = add_to_image(*primitive, operands);
     images.insert(result->id);
     return ops::transpose(result, order);
   });

@@ -5,6 +5,7 @@
 
 #include "ops/basic.h"
 #include "reference/reference.h"
+#include "reference/weight_arithmetic.h"
 
 namespace supple::passes {
 namespace {
@@ -16,6 +17,9 @@ constexpr int64_t kSmallElements = int64_t{1} << 16;
 /// The interpreter is slow. A reduction with more terms than this is left to a kernel.
 constexpr int64_t kMostTerms = int64_t{1} << 22;
 
+/// The same for a product that has loops of its own.
+constexpr int64_t kMostProductTerms = int64_t{1} << 30;
+
 int64_t count_of(Value value) { return product(value.shape()).constant_term(); }
 
 bool is_quick(Value value) {
@@ -24,8 +28,10 @@ bool is_quick(Value value) {
   const Value last = value->operands.back();
   const int64_t terms_in_each =
       role == Role::Contraction ? count_of(last) / std::max<int64_t>(last.size(-1).constant_term(), 1) : 1;
-  return static_cast<double>(count_of(value)) * static_cast<double>(terms_in_each) <= kMostTerms &&
-         count_of(value->operands[0]) <= kMostTerms;
+  const int64_t most = reference::is_float_product(value) ? kMostProductTerms : kMostTerms;
+  return static_cast<double>(count_of(value)) * static_cast<double>(terms_in_each) <=
+             static_cast<double>(most) &&
+         count_of(value->operands[0]) <= most;
 }
 
 /// The constant nodes whose values the rest of the graph needs.
@@ -50,12 +56,15 @@ std::vector<Value> find_roots(const Graph& graph) {
 
 std::vector<bool> constant_nodes(const Graph& graph) {
   std::vector<bool> constant(graph.nodes().size());
+  // Broadcasts of constants. One that is too large to store may still scale a weight of its own size.
+  std::vector<bool> stretched(constant.size());
   // For each constant node, the size of the largest stored tensor behind it.
   std::vector<int64_t> source_elements(constant.size());
   for (const Node& node : graph.nodes()) {
     const Value value(&node);
     const auto is_known = [&](Value operand) {
-      return constant[operand->id] && operand.as<Pack>() == nullptr;
+      return (constant[operand->id] && operand.as<Pack>() == nullptr) ||
+             (stretched[operand->id] && value.as<Elementwise>() != nullptr);
     };
     if (!std::ranges::all_of(node.operands, is_known) || !reference::is_foldable(value) || !is_quick(value))
       continue;
@@ -65,6 +74,7 @@ std::vector<bool> constant_nodes(const Graph& graph) {
       source = value.as<Concat>() != nullptr ? source + source_elements[operand->id]
                                              : std::max(source, source_elements[operand->id]);
     }
+    stretched[node.id] = value.as<Broadcast>() != nullptr;
     constant[node.id] =
         value.as<Pack>() != nullptr || count_of(value) <= std::max(kSmallElements, 2 * source);
   }

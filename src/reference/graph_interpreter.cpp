@@ -6,6 +6,7 @@
 #include "graph/lowering.h"
 #include "graph/reshaping.h"
 #include "reference/reference.h"
+#include "reference/weight_arithmetic.h"
 #include "shape/bounds.h"
 
 namespace supple::reference {
@@ -148,7 +149,8 @@ std::optional<Tensor> constant_value(Value value) {
     std::vector<Tensor> operands;
     for (const Value& operand : node->operands) operands.push_back(values[operand->id]);
     try {
-      values[id] = run(node, operands, {});
+      const std::optional<Tensor> quick = compute_on_weights(node, operands);
+      values[id] = quick ? *quick : run(node, operands, {});
     } catch (const InputError& error) {
       throw ModelError(error.what());  // No input is involved, so the model is at fault.
     }

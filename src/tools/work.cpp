@@ -55,6 +55,17 @@ int operations_in(const Expr& expr) {
   return expr->op == ScalarOp::MulAdd ? 2 : 1;
 }
 
+/// Where an index chooses among formulas, as in Winograd's transforms, an element computes only one.
+Expr one_formula(const Expr& value) {
+  return transform(value, [](const Expr& part) {
+    if (part->kind != ExprKind::Apply || part->op != ScalarOp::Select) return part;
+    const Expr& condition = part->operands[0];
+    const bool by_index = condition->kind == ExprKind::Apply && condition->op == ScalarOp::Equal &&
+                          to_dims(condition->operands);
+    return by_index ? part->operands[1] : part;
+  });
+}
+
 /// Recomputes the small tensors that sizes are read from.
 class Replay {
  public:
@@ -127,7 +138,7 @@ std::optional<Work> count_work(const Program& program, const ProgramStep& step, 
   for (const Statement& statement : kernel.statements) {
     const Box box(statement, sizes);
     if (statement.reduction) work.operations += box.points();
-    visit(statement.value, [&](const Expr& expr) {
+    visit(one_formula(statement.value), [&](const Expr& expr) {
       if (const int count = operations_in(expr)) work.operations += count * box.points_of({expr});
     });
     for (const Expr& element : reads_of(statement)) touched[element->name] += box.points_of({element});

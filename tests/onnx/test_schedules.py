@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import supple
 
-from tests.onnx.support import assert_same, build, noise, onnxruntime_session, random_feeds
+from tests.onnx.support import assert_same, build, floats, integers, noise, onnxruntime_session, random_feeds
 
 X86_TARGETS = ["x86-64", "x86-64-v3", "x86-64-v4"]
 
@@ -80,3 +80,28 @@ def test_attention_over_blocks_strips_and_panels():
     )
     sizes = [(1, 1, 1), (3, 2, 33), (1, 9, 31), (2, 24, 64), (1, 25, 1), (1, 200, 530), (23, 50, 17)]
     compare_everywhere(model, at_sizes(model, sizes))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = GroupNormalization<num_groups=3>(image, scale, scale)",
+        # As PyTorch exports it.
+        """shape = Shape(image)  grouped = Reshape(image, by_group)
+        unit = InstanceNormalization(grouped, three, three)  y = Reshape(unit, shape)""",
+        "grouped = Reshape(image, by_group)  y = Softmax(grouped)",
+        "y = InstanceNormalization(image, scale, scale)",
+        'y = Resize<mode="linear">(image, , factors)',
+    ],
+)
+def test_work_on_all_of_an_image_with_channels_last(body):
+    model = build(
+        "float[a, 5, b, c] x",
+        f"image = Conv(x, weight)  {body}",
+        weight=noise(18, 5, 1, 1),
+        scale=noise(18),
+        three=noise(3),
+        by_group=integers(0, 3, -1),
+        factors=floats(1, 1, 2, 1.5),
+    )
+    compare_everywhere(model, at_sizes(model, [*IMAGES[1:], (2, 23, 17)]))

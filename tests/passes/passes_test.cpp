@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "graph/text.h"
+#include "ops/basic.h"
 #include "passes/channels_last.h"
 #include "passes/fold_constants.h"
 #include "passes/fold_scales.h"
@@ -11,6 +12,7 @@
 #include "passes/simplify.h"
 #include "reference/reference.h"
 #include "support/running.h"
+#include "support/tensors.h"
 
 namespace supple::test {
 namespace {
@@ -227,6 +229,23 @@ TEST(FoldConstants, DoesNotBlowASmallConstantUp) {
     rows = broadcast(row, [1000000, 2])
     y = scan(rows, op=add, axis=0)
     output y)");
+}
+
+TEST(FoldConstants, ScalesAndMultipliesLargeWeights) {
+  Graph graph;
+  const Value weight = ops::constant(graph, counting(DType::F32, {300, 301}));
+  const Value halves = ops::constant(graph, tensor_of(DType::F32, {1, 301}, std::vector<double>(301, 0.5)));
+  std::vector<double> reversal(301 * 301);
+  for (int i = 0; i < 301; ++i) reversal[(i * 301) + 300 - i] = 1;
+  const Value reverse = ops::constant(graph, tensor_of(DType::F32, {301, 301}, reversal));
+  graph.add_output({"y", graph.add(primitives::Dot(), {weight * halves, reverse}), {}});
+
+  const std::unique_ptr<Graph> folded = passes::fold_constants(graph);
+  ASSERT_EQ(folded->nodes().size(), 1);
+  const std::vector<double> original = values_of(weight.as<primitives::Constant>()->value);
+  std::vector<double> expected;
+  for (int i = 0; i < 300 * 301; ++i) expected.push_back(original[(i / 301 * 301) + 300 - (i % 301)] / 2);
+  EXPECT_EQ(values_of(reference::run(*folded, {})[0]), expected);
 }
 
 TEST(PackWeights, FoldingLeavesOnlyThePanels) {
