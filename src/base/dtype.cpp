@@ -109,7 +109,8 @@ Scalar narrow(Scalar value, DType dtype) {
 
 Scalar convert(Scalar value, DType from, DType to) {
   if (to == DType::Bool)
-    return Scalar::of_integer((is_float(from) ? value.real != 0 : value.integer != 0) ? 1 : 0);
+    return Scalar::of_integer(
+        static_cast<std::int64_t>(is_float(from) ? value.real != 0 : value.integer != 0));
   if (is_float(from) == is_float(to)) return narrow(value, to);
   if (is_float(to)) {
     // One rounding only: a 64-bit integer that passed through a double could round twice.

@@ -76,7 +76,7 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   next("sharpen", passes::sharpen_indices(*graph));
   next("simplify", passes::simplify(*graph));
   next("mask",
-       options.padding_mask.empty() ? std::move(graph) : passes::skip_padding(*graph, options.padding_mask));
+       options.padding_mask.empty() ? rewrite(*graph) : passes::skip_padding(*graph, options.padding_mask));
   next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, state)));
   next("layout", passes::keep_channels_last(*passes::ungroup_channels(*graph)));
   next("scales", passes::fold_scales(*graph));

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -78,12 +79,12 @@ void Graph::set_source(const std::string& source) {
 std::vector<bool> live_nodes(const Graph& graph) {
   std::vector<bool> live(graph.nodes().size());
   for (const Output& output : graph.outputs()) live[output.value->id] = true;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const Value value(&*node);
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const Value value(&node);
     if (value.as<primitives::Input>() != nullptr || value.as<primitives::ReadSize>() != nullptr)
-      live[node->id] = true;
-    if (!live[node->id]) continue;
-    for (const Value& operand : node->operands) live[operand->id] = true;
+      live[node.id] = true;
+    if (!live[node.id]) continue;
+    for (const Value& operand : node.operands) live[operand->id] = true;
   }
   return live;
 }

@@ -53,7 +53,7 @@ class HostBuilder {
 
  private:
   Dim call(HostFunction function, const std::string& name, std::vector<Dim> arguments) {
-    const Symbol result = Symbol::bounded(builder_.fresh(name), {}, {});
+    Symbol result = Symbol::bounded(builder_.fresh(name), {}, {});
     builder_.append({.kind = loop::StmtKind::Call,
                      .symbol = result,
                      .function = function,

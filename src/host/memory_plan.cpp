@@ -20,9 +20,7 @@ std::vector<int>::iterator best_slot(std::vector<int>& free, const std::vector<S
     const Dim& size = slots[slot].bytes;
     return std::pair(size != bytes, std::abs(likely_value(size) - likely_value(bytes)));
   };
-  return std::prev(std::min_element(free.rbegin(), free.rend(), [&](int a, int b) {
-                     return misfit(a) < misfit(b);
-                   }).base());
+  return std::prev(std::ranges::min_element(free.rbegin(), free.rend(), {}, misfit).base());
 }
 
 }  // namespace

@@ -15,17 +15,19 @@ using enum ScalarOpInfo::Result;
 using Int = std::int64_t;
 using Word = std::uint64_t;
 
-bool less(Int a, Int b, DType dtype) { return dtype == DType::U64 ? Word(a) < Word(b) : a < b; }
+bool less(Int a, Int b, DType dtype) {
+  return dtype == DType::U64 ? static_cast<Word>(a) < static_cast<Word>(b) : a < b;
+}
 
 Int divide(Int a, Int b, DType dtype) {
   if (b == 0) return 0;
-  if (dtype == DType::U64) return Int(Word(a) / Word(b));
-  return b == -1 ? Int(-Word(a)) : a / b;
+  if (dtype == DType::U64) return static_cast<Int>(static_cast<Word>(a) / static_cast<Word>(b));
+  return b == -1 ? static_cast<Int>(-static_cast<Word>(a)) : a / b;
 }
 
 Int shift_right(Int a, Int b, DType dtype) {
   if (is_signed(dtype)) return a >> std::min<Word>(b, 63);
-  return Word(b) < 64 ? Int(Word(a) >> b) : 0;
+  return static_cast<Word>(b) < 64 ? static_cast<Int>(static_cast<Word>(a) >> b) : 0;
 }
 
 #define REAL(formula)                                                                             \

@@ -71,7 +71,7 @@ void Builder::when(const Expr& condition, const Body& body, const Body& otherwis
 
 Dim Builder::let(const std::string& name, const Dim& value) {
   if (value.is_constant() || Symbol::from(value)) return value;
-  const Symbol symbol = Symbol::bounded(fresh(name), value, value);
+  Symbol symbol = Symbol::bounded(fresh(name), value, value);
   append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
   return symbol;
 }
@@ -79,7 +79,7 @@ Dim Builder::let(const std::string& name, const Dim& value) {
 Dim Builder::let_index(const std::string& name, const Expr& value, const Dim& extent) {
   if (extent == 1) return 0;
   if (as_dim(value) != nullptr && value->dim.is_constant()) return value->dim;
-  const Symbol symbol = Symbol::index(fresh(name), extent);
+  Symbol symbol = Symbol::index(fresh(name), extent);
   append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
   return symbol;
 }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
-constexpr double kLn2High = 0x1.62e4p-1;
+constexpr double kLn2High = 0x1.62e4p-1;  // NOLINT(modernize-use-std-numbers)
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
 Expr real(double value) { return literal(value, DType::F32); }

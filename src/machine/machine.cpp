@@ -1,6 +1,7 @@
 #include "machine/machine.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 #include "base/cpu.h"
@@ -38,11 +39,11 @@ int Machine::lanes(DType dtype) const { return std::max(vector_bytes / std::max(
 
 Machine find_machine(const std::string& target) {
   const std::vector<Machine> machines = known_machines();
-  for (auto machine = machines.rbegin(); machine != machines.rend(); ++machine) {
-    if (machine->name == target) return *machine;
-    if (target == "host" && machine->architecture == host_architecture() &&
-        std::ranges::all_of(machine->features, host_has_feature)) {
-      Machine host = *machine;
+  for (const Machine& machine : std::views::reverse(machines)) {
+    if (machine.name == target) return machine;
+    if (target == "host" && machine.architecture == host_architecture() &&
+        std::ranges::all_of(machine.features, host_has_feature)) {
+      Machine host = machine;
       host.is_host = true;
 
       return host;
@@ -68,9 +69,10 @@ RegisterTile choose_tile(const Machine& machine, DType dtype, std::optional<std:
     const RegisterTile tile{std::min((machine.vector_registers - vectors - 2) / vectors, kMostRows), vectors,
                             lanes};
     const std::int64_t width = tile.columns();
-    const auto padded = static_cast<double>((columns.value_or(width) + width - 1) / width * width);
+    const std::int64_t padded = (columns.value_or(width) + width - 1) / width * width;
     const double loads_per_product = static_cast<double>(tile.rows + vectors) / (tile.rows * vectors);
-    const double time = padded / static_cast<double>(std::max<std::int64_t>(columns.value_or(width), 1)) *
+    const double time = static_cast<double>(padded) /
+                        static_cast<double>(std::max<std::int64_t>(columns.value_or(width), 1)) *
                         (1 + (0.25 * loads_per_product) + (vectors == 1 ? 0.25 : 0));
     if (best.rows == 0 || time < best_time) std::tie(best, best_time) = std::pair(tile, time);
   }

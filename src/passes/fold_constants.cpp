@@ -1,6 +1,7 @@
 #include "passes/fold_constants.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "ops/basic.h"
@@ -40,13 +41,13 @@ std::vector<Value> find_roots(const Graph& graph) {
   std::vector<bool> needed(constant.size());
   for (const Output& output : graph.outputs()) needed[output.value->id] = true;
   std::vector<Value> roots;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const Value value(&*node);
-    if (!needed[node->id] && value.as<ReadSize>() == nullptr) continue;
-    if (constant[node->id] && value.as<Broadcast>() == nullptr && value.as<Iota>() == nullptr) {
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const Value value(&node);
+    if (!needed[node.id] && value.as<ReadSize>() == nullptr) continue;
+    if (constant[node.id] && value.as<Broadcast>() == nullptr && value.as<Iota>() == nullptr) {
       roots.push_back(value);
     } else {
-      for (const Value& operand : node->operands) needed[operand->id] = true;
+      for (const Value& operand : node.operands) needed[operand->id] = true;
     }
   }
   return roots;
@@ -92,9 +93,9 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph) {
   std::vector<Value> roots = find_roots(graph);
   std::map<int, size_t> offsets;
   size_t total = 0;
-  for (auto root = roots.rbegin(); root != roots.rend(); ++root) {
-    offsets[(*root)->id] = total;
-    total += round_up(count_of(*root) * size_of(root->dtype()), kAlignment);
+  for (const Value& root : std::views::reverse(roots)) {
+    offsets[root->id] = total;
+    total += round_up(count_of(root) * size_of(root.dtype()), kAlignment);
   }
   const std::shared_ptr<Storage> weights = allocate_pages(total);
 

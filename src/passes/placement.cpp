@@ -1,6 +1,7 @@
 #include "passes/placement.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/tiles.h"
 #include "passes/inliner.h"
@@ -121,8 +122,8 @@ class Placer {
 
   Placement run() {
     const std::vector<bool> live = live_nodes(graph_);
-    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
-      if (live[node->id]) place(Value(&*node));
+    for (const Node& node : std::views::reverse(graph_.nodes())) {
+      if (live[node.id]) place(Value(&node));
     }
     for (const Node& node : graph_.nodes()) {
       if (live[node.id] && is_prologue(Value(&node))) placement_.stored[node.id] = false;

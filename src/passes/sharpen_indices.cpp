@@ -1,5 +1,7 @@
 #include "passes/sharpen_indices.h"
 
+#include <ranges>
+
 #include "ops/basic.h"
 
 namespace supple::passes {
@@ -18,14 +20,14 @@ bool is_approximated(ScalarOp op) {
 /// For each node by id, whether it reaches a truncation through pointwise float arithmetic.
 std::vector<bool> find_truncated(const Graph& graph) {
   std::vector<bool> truncated(graph.nodes().size());
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const auto* elementwise = Value(&*node).as<primitives::Elementwise>();
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const auto* elementwise = Value(&node).as<primitives::Elementwise>();
     // Rounding to nearest is quantisation, which tolerates an error in the last place.
     const bool passes_on =
-        elementwise != nullptr ? elementwise->op != ScalarOp::Round : node->primitive->role() == Role::View;
-    for (const Value& operand : node->operands) {
+        elementwise != nullptr ? elementwise->op != ScalarOp::Round : node.primitive->role() == Role::View;
+    for (const Value& operand : node.operands) {
       const bool starts = elementwise != nullptr && truncates(*elementwise, operand.dtype());
-      if (is_float(operand.dtype()) && (starts || (passes_on && truncated[node->id])))
+      if (is_float(operand.dtype()) && (starts || (passes_on && truncated[node.id])))
         truncated[operand->id] = true;
     }
   }

@@ -51,7 +51,8 @@ Value apply_algebra(ScalarOp op, const Values& x) {
   const bool integral = !is_float(x.back().dtype());
   const bool logical = x.back().dtype() == DType::Bool;
   const auto without = [&](double identity) {
-    return last == identity ? x[0] : (first == identity ? x[1] : Value());
+    if (last == identity) return x[0];
+    return first == identity ? x[1] : Value();
   };
   switch (op) {
     case ScalarOp::Add:

@@ -106,7 +106,7 @@ class Stitcher {
   }
 
  private:
-  bool fits_rows(const Unit& unit, const Shape& rows, int64_t row_length) const {
+  static bool fits_rows(const Unit& unit, const Shape& rows, int64_t row_length) {
     const Shape extents = extents_of(indices_of(unit));
     if (reduces_rows(unit)) return extents == rows;
     if (is_batched_product(unit)) return !rows.empty() && Shape(extents.begin(), extents.end() - 1) == rows;

@@ -54,7 +54,7 @@ Value as_image(Value operand, Value image) {
 
 Value add_on_image(Value old, std::vector<Value> operands) {
   const auto grouped =
-      std::ranges::find_if(operands, [](Value operand) { return bool(image_behind(operand)); });
+      std::ranges::find_if(operands, [](Value operand) { return static_cast<bool>(image_behind(operand)); });
   if (grouped == operands.end()) return {};
   const Value image = image_behind(*grouped);
   Graph& graph = image.graph();

@@ -74,7 +74,7 @@ std::optional<Tensor> transform_weights(const Tensor& given, const Matrix& matri
   if (!std::all_of(from, from + weights.count(), [](float value) { return std::isfinite(value); }))
     return std::nullopt;
 
-  const Tensor result(DType::F32, {side * side, weights.shape()[3], weights.shape()[4]});
+  Tensor result(DType::F32, {side * side, weights.shape()[3], weights.shape()[4]});
   auto* to = reinterpret_cast<float*>(result.data());
   for (int64_t place = 0; place < side * side; ++place) {
     const std::vector<double>& down = matrix[place / side];

@@ -24,7 +24,7 @@ class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheri
   template <typename Body>
   static abi::Word guarded(abi::Host* host, abi::Word on_failure, Body body) noexcept;
 
-  void start(const abi::Launch& launch);
+  void start(const abi::Launch& request);
   void run(int member, std::int64_t begin, std::int64_t end) override;
   [[noreturn]] void raise(abi::Word message, const abi::Word* sizes) const;
 

@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 
-const Artifact& check_cpu(const Artifact& artifact) {
+/// The artifact's code, once this CPU is known to run it.
+const auto& runnable_image(const Artifact& artifact) {
   if (artifact.architecture != host_architecture()) {
     throw DeviceError(fmt::format("the model was compiled for {}, but this CPU is {}", artifact.architecture,
                                   host_architecture()));
@@ -22,7 +23,7 @@ const Artifact& check_cpu(const Artifact& artifact) {
     if (!host_has_feature(feature))
       throw DeviceError(fmt::format("the model's code needs {}, which this CPU lacks", feature));
   }
-  return artifact;
+  return artifact.image;
 }
 
 std::string shape_text(const TensorSpec& spec) {
@@ -79,7 +80,7 @@ abi::TensorView view_of(const Tensor& tensor) {
 
 struct Model::State {
   State(Artifact given, int threads)
-      : artifact(std::move(given)), image(check_cpu(artifact).image), threads(threads) {}
+      : artifact(std::move(given)), image(runnable_image(artifact)), threads(threads) {}
 
   Artifact artifact;
   Image image;

@@ -27,7 +27,7 @@ class Model {
   /// Runs on one tensor for each input, in order. Dense, aligned inputs are not copied. The outputs are the
   /// caller's. With `step_seconds`, adds the time of each step to its element there. Throws InputError if the
   /// inputs do not suit the model, and DeviceError if memory runs out.
-  std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<double> step_seconds = {}) const;
+  std::vector<Tensor> run(std::span<const Tensor> given, std::span<double> step_seconds = {}) const;
 
  private:
   struct State;

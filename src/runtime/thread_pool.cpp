@@ -145,7 +145,7 @@ Team::~Team() {
 }
 
 void Team::run(Job& job, std::int64_t tasks, int members, std::int64_t grain) {
-  members_ = static_cast<int>(std::min<std::int64_t>(std::min(members, size()), tasks));
+  members_ = static_cast<int>(std::min<std::int64_t>({members, size(), tasks}));
   if (members_ <= 1) return job.run(0, 0, tasks);
   job_ = &job;
   grain_ = grain;

@@ -27,7 +27,7 @@ struct Contraction {
   bool right_is_packed(const loop::Function& function) const;
 };
 
-std::optional<Contraction> as_contraction(const Nest& nest, const Machine& machine);
+std::optional<Contraction> as_contraction(const Nest& original, const Machine& machine);
 
 /// How the tiles get at the right operand.
 enum class RightAccess : std::uint8_t {

@@ -10,7 +10,7 @@ namespace supple::schedule {
 void emit_loops(const Nest& nest, const Machine& machine, loop::Builder& builder);
 
 /// Splits the nest into tasks, and appends the loops of one.
-void emit_tasks(const Nest& nest, const Machine& machine, loop::Builder& builder);
+void emit_tasks(const Nest& original, const Machine& machine, loop::Builder& builder);
 
 /// Calls `body` with the nest fixed at each value of its first `count` parallel indices.
 void for_outer(const Nest& nest, size_t count, loop::Builder& builder,

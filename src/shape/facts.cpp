@@ -135,8 +135,8 @@ void Facts::require_at_most(const Dim& a, const Dim& b, const Message& message) 
 }
 
 Dim Facts::require_broadcast(const Dim& a, const Dim& b, const Message& message) {
-  const Dim left = simplify(a);
-  const Dim right = simplify(b);
+  Dim left = simplify(a);
+  Dim right = simplify(b);
   if (right == 1 || equal(left, right)) return left;
   if (left == 1) return right;
   const auto may_be_one = [&](const Dim& size) { return may_equal(size, 1) && !at_most(2, size); };

@@ -183,7 +183,7 @@ TEST(LongSums, TheErrorDoesNotGrowWithTheLength) {
         model_of("x = input(f32[m, n])\ny = reduce(x, op=add, axes=[" + axes + "])\noutput y");
     const std::vector<double> sums = values_of(run(model, {tenths.view(shape, dense_strides(shape))}));
     for (const double sum : sums)
-      EXPECT_NEAR(sum / static_cast<double>(kCount / std::ssize(sums)), 0.1, 1e-7) << axes;
+      EXPECT_NEAR(sum * static_cast<double>(sums.size()) / kCount, 0.1, 1e-7) << axes;
   };
   expect_mean("1", {1, kCount});
   expect_mean("0", {kCount, 1});

@@ -46,7 +46,7 @@ int64_t GraphDraft::fixed_size(int64_t most) {
 
 Dim GraphDraft::new_symbol(const PerRun& values) {
   reject_unless(!spare_symbols_.empty());
-  const Symbol symbol = spare_symbols_.back();
+  Symbol symbol = spare_symbols_.back();
   spare_symbols_.pop_back();
   for (int run = 0; run < kRuns; ++run) bindings_[run][symbol] = values[run];
   return symbol;
@@ -70,7 +70,7 @@ Dim GraphDraft::size(int64_t most) {
 }
 
 Shape GraphDraft::shape(int rank) {
-  const Integers limits = one_of<Integers>({{9000, 3, 2, 2}, {257, 33, 3, 2}, {65, 33, 5, 3}, {17, 9, 8, 5}});
+  const auto limits = one_of<Integers>({{9000, 3, 2, 2}, {257, 33, 3, 2}, {65, 33, 5, 3}, {17, 9, 8, 5}});
   Shape result;
   for (const int64_t position : permutation(rank)) result.push_back(size(limits[position]));
   return result;
@@ -188,7 +188,13 @@ Item GraphDraft::partner(const Item& x) {
       size = 1;
     } else if (chance(symbolic_percent_ / 3)) {
       PerRun values = values_of(size);
-      for (int64_t& value : values) value = chance(40) ? 1 : (value == 1 ? between(0, 5) : value);
+      for (int64_t& value : values) {
+        if (chance(40)) {
+          value = 1;
+        } else if (value == 1) {
+          value = between(0, 5);
+        }
+      }
       size = new_symbol(values);
     }
   }

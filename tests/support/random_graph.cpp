@@ -218,8 +218,8 @@ Item pad(GraphDraft& draft, const Item& x) {
   Pad pad;
   for (const Dim& size : x.value.shape()) {
     const bool pads = draft.chance(50);
-    for (Shape* amounts : {&pad.before, &pad.after})
-      amounts->push_back(!pads ? 0 : (draft.chance(15) ? draft.known_size(9) : draft.between(-2, 3)));
+    const auto amount = [&] { return draft.chance(15) ? draft.known_size(9) : draft.between(-2, 3); };
+    for (Shape* amounts : {&pad.before, &pad.after}) amounts->push_back(pads ? amount() : 0);
     if (draft.most(-(size + pad.before.back() + pad.after.back())) > 0)
       pad.after.back() = max(-pad.before.back(), 0);
   }

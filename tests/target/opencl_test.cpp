@@ -173,6 +173,7 @@ class OpenClModel : private abi::Host {
     cl_uint position = 0;
     // NOLINTNEXTLINE(bugprone-sizeof-expression): OpenCL takes the size of a handle.
     const auto pass = [&](auto value) {
+      // NOLINTNEXTLINE(bugprone-sizeof-expression): a buffer is passed as its handle.
       check(clSetKernelArg(kernel.get(), position++, sizeof value, static_cast<const void*>(&value)));
     };
     const loop::Function& function = kernels_.versions[request.kernel].function;
