@@ -115,9 +115,11 @@ Expr expand(const Expr& expr, const Machine& machine) {
   const Expr& x = expr->operands[0];
   if (expr->op == ScalarOp::Min || expr->op == ScalarOp::Max) return extremum(expr->op, x, expr->operands[1]);
   const bool scales = machine.scales && expr->dtype == DType::F32 && expr->lanes == machine.lanes();
-  if (expr->op == ScalarOp::Scale && !scales)
-    return x * operation(ScalarOp::Pow,
-                         {literal(2.0, x->dtype), operation(ScalarOp::Floor, {expr->operands[1]})});
+  if (expr->op == ScalarOp::Scale && !scales) {
+    const Expr exponent = cast(operation(ScalarOp::Floor, {expr->operands[1]}), DType::F64);
+    return cast(cast(x, DType::F64) * operation(ScalarOp::Pow, {literal(2.0, DType::F64), exponent}),
+                x->dtype);
+  }
   if (expr->dtype != DType::F32) return expr;
   switch (expr->op) {
     case ScalarOp::Exp: return exp(x, scales);

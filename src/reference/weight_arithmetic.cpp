@@ -27,26 +27,39 @@ Tensor combine(const std::vector<Tensor>& operands, Operation operation) {
   return result;
 }
 
+// A fixed run of columns is what lets the compiler use vectors.
+constexpr int64_t kRun = 32;
+using Run = std::array<float, kRun>;
+
+/// Blocks of terms are summed in float32 and the blocks in float64, so the error does not grow with the
+/// depth.
+std::array<double, kRun> multiply_row(const float* factors, const std::vector<Run>& panel) {
+  constexpr size_t kBlock = 128;
+  std::array<double, kRun> totals = {};
+  for (size_t first = 0; first < panel.size(); first += kBlock) {
+    Run sums = {};
+    for (size_t k = first; k < std::min(first + kBlock, panel.size()); ++k) {
+#pragma GCC unroll 32
+      for (int64_t i = 0; i < kRun; ++i) sums[i] += factors[k] * panel[k][i];
+    }
+    for (int64_t i = 0; i < kRun; ++i) totals[i] += sums[i];
+  }
+  return totals;
+}
+
 Tensor multiply(const Tensor& left, const Tensor& right) {
-  // A fixed run of columns is what lets the compiler use vectors.
-  constexpr int64_t kRun = 32;
   const int64_t depth = right.shape()[0];
   const int64_t columns = right.shape()[1];
   Integers shape = left.shape();
   shape.back() = columns;
   Tensor result(DType::F32, shape);
-  std::vector<std::array<float, kRun>> panel(depth);
+  std::vector<Run> panel(depth);
   for (int64_t first = 0; first < columns; first += kRun) {
     const int64_t count = std::min(kRun, columns - first);
     for (int64_t k = 0; k < depth; ++k)
       std::copy_n(floats_of(right) + (k * columns) + first, count, panel[k].begin());
     for (int64_t row = 0; row < result.count() / columns; ++row) {
-      const float* factors = floats_of(left) + (row * depth);
-      std::array<float, kRun> sums = {};
-      for (int64_t k = 0; k < depth; ++k) {
-#pragma GCC unroll 32
-        for (int64_t i = 0; i < kRun; ++i) sums[i] += factors[k] * panel[k][i];
-      }
+      const std::array<double, kRun> sums = multiply_row(floats_of(left) + (row * depth), panel);
       std::copy_n(sums.begin(), count, floats_of(result) + (row * columns) + first);
     }
   }

@@ -107,14 +107,14 @@ void widen_total(Nest& nest) {
   nest.value = nest.finish(cast(loop::variable(kTotal, DType::F32), dtype));
 }
 
+/// Whether the statement's nest will satisfy `is_product`.
+bool multiplies(const Statement& statement, const std::vector<Symbol>& rows) {
+  return statement.reduction && statement.indices.size() > rows.size();
+}
+
 /// Whether a temporary is alive while a product runs, and so needs all the rows of a block.
 bool spans_product(const Kernel& kernel, size_t writer, const std::vector<Symbol>& rows) {
-  const auto has_own_indices = [&](const Statement& statement) {
-    return statement.indices.size() > rows.size();
-  };
-  const auto is_product = [&](size_t position) {
-    return kernel.statements[position].reduction && has_own_indices(kernel.statements[position]);
-  };
+  const auto is_product = [&](size_t position) { return multiplies(kernel.statements[position], rows); };
   bool crossed =
       is_product(writer) || (writer > 0 && is_product(writer - 1) && is_epilogue(kernel, writer - 1));
   for (size_t later = writer + 1; later < kernel.statements.size(); ++later) {
@@ -132,9 +132,7 @@ void choose_runs(const Kernel& kernel, const Machine& machine, NestedKernel& nes
   constexpr int64_t kStripRows = 8;
   if (nested.rows.empty()) return;
   const Dim extent = nested.rows.back().extent();
-  const auto is_product = [&](const Statement& statement) {
-    return statement.reduction && statement.indices.size() > nested.rows.size();
-  };
+  const auto is_product = [&](const Statement& statement) { return multiplies(statement, nested.rows); };
   if (std::ranges::any_of(kernel.statements, is_product))
     nested.block = {Symbol::index("start", extent), kBlockRows};
   // Without products the rows come from memory, which streams best one row at a time.

@@ -108,7 +108,7 @@ class RunEmitter {
     Nest nest = at_row(whole, block, block, row);
     nest.indices.insert(nest.indices.begin(), row);
     const std::optional<Contraction> product = as_product(nest);
-    if (!product) return emit_loops(nest, machine_, builder_);
+    if (!product || !product->batch.empty()) return emit_loops(nest, machine_, builder_);
     emit_contraction_block(*product, access, kernel_.block->most_rows, machine_, builder_);
   }
 

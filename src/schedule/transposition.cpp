@@ -1,6 +1,7 @@
 #include "schedule/transposition.h"
 
 #include <algorithm>
+#include <set>
 
 #include "shape/bounds.h"
 
@@ -84,6 +85,11 @@ void emit_transposition(const Nest& nest, const Machine& machine, loop::Builder&
   const int width = machine.lanes();
   const Symbol& down = nest.indices[0];
   const Symbol& along = nest.indices[1];
+  // Found beforehand: once its index has been staged, a gather would look crosswise too.
+  std::set<const ExprNode*> crosswise;
+  for (const Expr& load : nest.loads()) {
+    if (is_crosswise(load, down, along)) crosswise.insert(load.get());
+  }
   builder.repeat("along", ceil_div(along.extent(), width), [&](const Dim& column) {
     builder.repeat("down", ceil_div(down.extent(), width), [&](const Dim& row) {
       const Square square{row * width, column * width, min(width, down.extent() - row * width),
@@ -92,7 +98,7 @@ void emit_transposition(const Nest& nest, const Machine& machine, loop::Builder&
       const Symbol inner_column = Symbol::index("column", square.columns);
       Nest inner = nest;
       inner.value = transform(nest.value, [&](const Expr& part) {
-        if (!is_crosswise(part, down, along)) return part;
+        if (!crosswise.contains(part.get())) return part;
         return loop::load(stage_square(part, nest, square, width, builder), part->dtype,
                           inner_row * width + inner_column);
       });

@@ -73,6 +73,19 @@ def test_a_nan_stays_in_its_group():
     assert np.flatnonzero(has_nan).tolist() == [4, 5, 6, 7]
 
 
+def test_a_transposed_gather_of_elements():
+    model = build(
+        "float[5, a, b] x, int64[2, a, b] i", "e = GatherElements(x, i)  y = Transpose<perm=[0, 2, 1]>(e)"
+    )
+    compare_everywhere(model, at_sizes(model, [(1, 1), (17, 35)]))
+
+
+def test_a_deep_product_of_constants_stays_accurate():
+    left, right = np.full((1, 1 << 20), 0.125 - 2**-12, np.float32), np.ones((1 << 20, 2), np.float32)
+    model = build("float[1, 2] x", "p = MatMul(left, right)  y = Add(x, p)", left=left, right=right)
+    np.testing.assert_allclose(supple.compile(model)(np.zeros((1, 2), np.float32)), left[0, 0] * 2**20, 1e-6)
+
+
 def test_attention_over_blocks_strips_and_panels():
     model = build(
         "float[a, b, 40] q, float[a, c, 40] k, float[a, c, 20] v",
