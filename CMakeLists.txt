@@ -38,7 +38,7 @@ target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-section
                                    LINKER:-Bsymbolic-functions)
 
 # These loops touch every weight at compile time, or sit on the path of every call.
-file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp src/passes/winograd.cpp)
+file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 # And these must reach the machine's peak.
 set_source_files_properties(src/tools/roofline.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")

@@ -5,7 +5,6 @@ With no options, it also rewrites its table in docs/performance.md.
 
 import argparse
 import multiprocessing
-import statistics
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -21,7 +20,7 @@ Returned = TypeVar("Returned")
 Figures = dict[str, str]
 
 _ENGINES = ["supple", "ort"]
-_LOADS = 3
+_LOADS = 5
 _SHAPE_COUNTS = [100, 1_000, 5_000, 10_000]
 _LARGEST_SHAPE = zoo.Sizes(batch=8, length=128)
 
@@ -39,11 +38,11 @@ def _megabytes(count: int) -> str:
 
 def _compile_times(engine: str, exporter: zoo.Exporter, threads: int) -> Figures:
     paths = [zoo.model_path(name, exporter) for name in ("bert-base", "bert-12-layers", "bert-24-layers")]
-    rounds = [
-        [_in_fresh_process(probes.load_seconds, engine, path, threads) for path in paths]
-        for _ in range(_LOADS)
-    ]
-    base, shallow, deep = (statistics.median(seconds) for seconds in zip(*rounds, strict=True))
+    # The best of several in a row: a virtual machine's first touch of memory can cost more than the load.
+    base, shallow, deep = (
+        min(_in_fresh_process(probes.load_seconds, engine, path, threads) for _ in range(_LOADS))
+        for path in paths
+    )
     return {
         "BERT-base: compile or load, no cache": f"{base:.2f} s",
         "Seeded BERT, 12 layers": f"{shallow:.2f} s",
@@ -87,7 +86,7 @@ def _report(parts: Sequence[str], engines: Sequence[str], exporter: zoo.Exporter
         lines += [[title, *(column[title] for column in columns)] for title in columns[0]]
     return (
         f"{markdown_table(lines)}\n\n"
-        f"{processor_name()}, {threads} threads. Times are medians of {_LOADS} fresh processes.\n"
+        f"{processor_name()}, {threads} threads. Times are the best of {_LOADS} fresh processes.\n"
         "Memory is the resident set of the whole Python process, compilation included.\n"
         f"Random shapes go up to {_LARGEST_SHAPE.batch} x {_LARGEST_SHAPE.length} tokens."
     )

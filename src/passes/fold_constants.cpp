@@ -15,6 +15,8 @@ using namespace primitives;  // NOLINT(google-build-using-namespace)
 
 /// A result up to this size is folded whatever it came from.
 constexpr int64_t kSmallElements = int64_t{1} << 16;
+/// A larger one may outgrow its source by this factor, as Winograd's weights do.
+constexpr int64_t kMostGrowth = 4;
 /// The interpreter is slow. A reduction with more terms than this is left to a kernel.
 constexpr int64_t kMostTerms = int64_t{1} << 22;
 
@@ -77,7 +79,7 @@ std::vector<bool> constant_nodes(const Graph& graph) {
     }
     stretched[node.id] = value.as<Broadcast>() != nullptr;
     constant[node.id] =
-        value.as<Pack>() != nullptr || count_of(value) <= std::max(kSmallElements, 2 * source);
+        value.as<Pack>() != nullptr || count_of(value) <= std::max(kSmallElements, kMostGrowth * source);
   }
   return constant;
 }

@@ -64,31 +64,28 @@ Tensor to_tensor(const Matrix& matrix) {
   return Tensor::of(DType::F32, {std::ssize(matrix), std::ssize(matrix[0])}, values);
 }
 
-/// [1, 3, 3, c, f] to [side * side, c, f]; nothing if a weight is not finite.
-std::optional<Tensor> transform_weights(const Tensor& given, const Matrix& matrix) {
+bool is_finite(const Tensor& given) {
   const Tensor weights(DType::F32, given.shape());
   given.copy_to(weights);
-  const int64_t side = std::ssize(matrix);
-  const int64_t count = weights.count() / (kWindow * kWindow);
-  const auto* from = reinterpret_cast<const float*>(weights.data());
-  if (!std::all_of(from, from + weights.count(), [](float value) { return std::isfinite(value); }))
-    return std::nullopt;
+  const auto* first = reinterpret_cast<const float*>(weights.data());
+  return std::all_of(first, first + weights.count(), [](float value) { return std::isfinite(value); });
+}
 
-  Tensor result(DType::F32, {side * side, weights.shape()[3], weights.shape()[4]});
-  auto* to = reinterpret_cast<float*>(result.data());
-  for (int64_t place = 0; place < side * side; ++place) {
-    const std::vector<double>& down = matrix[place / side];
-    const std::vector<double>& along = matrix[place % side];
-    for (int64_t i = 0; i < count; ++i) {
-      const auto line = [&](int64_t y) {
-        const float* taps = from + (y * kWindow * count) + i;
-        return (along[0] * taps[0]) + (along[1] * taps[count]) + (along[2] * taps[2 * count]);
-      };
-      to[(place * count) + i] =
-          static_cast<float>((down[0] * line(0)) + (down[1] * line(1)) + (down[2] * line(2)));
+/// [1, 3, 3, c, f] to [side * side, c, f]. It is left to folding, which holds one weight's temporaries at a
+/// time.
+Value transform_weights(Value weights, const Matrix& matrix) {
+  Matrix both_axes;
+  for (const std::vector<double>& down : matrix) {
+    for (const std::vector<double>& along : matrix) {
+      std::vector<double>& row = both_axes.emplace_back();
+      for (int64_t tap = 0; tap < kWindow * kWindow; ++tap)
+        row.push_back(down[tap / kWindow] * along[tap % kWindow]);
     }
   }
-  return result;
+  Graph& graph = weights.graph();
+  const Value taps = ops::reshape(weights, {kWindow * kWindow, weights.size(3) * weights.size(4)});
+  return ops::reshape(graph.add(Dot(), {ops::constant(graph, to_tensor(both_axes)), taps}),
+                      {std::ssize(both_axes), weights.size(3), weights.size(4)});
 }
 
 /// The side of the tiles of results that should be fastest, or 1 for the plain convolution.
@@ -135,11 +132,9 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph) {
     // This cancels the reshape that the rule below ends with, so that the bias can join the transform.
     if (const auto* reshape = old.as<Reshape>()) return ops::reshape(operands[0], reshape->shape);
     const int64_t step = is_candidate(old, constant) ? choose_step(old) : 1;
-    if (step == 1) return Value();
+    if (step == 1 || !is_finite(reference::constant_value(operands[1]).value())) return Value();
     const Transforms transforms = make_transforms(step);
-    const std::optional<Tensor> weights =
-        transform_weights(reference::constant_value(operands[1]).value(), transforms.weight);
-    if (!weights) return Value();
+    const Value weights = transform_weights(operands[1], transforms.weight);
 
     const Conv& conv = *old.as<Conv>();
     ToTiles to_tiles;
@@ -152,7 +147,7 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph) {
     Shape shape = tiles.shape();
     const Value rows = ops::reshape(tiles, {shape[0] * shape[1], shape[2] * shape[3] * shape[4], shape[5]});
     shape.back() = old.size(-1);
-    const Value products = ops::reshape(into.add(Dot(), {rows, ops::constant(into, *weights)}), shape);
+    const Value products = ops::reshape(into.add(Dot(), {rows, weights}), shape);
 
     FromTiles from_tiles;
     from_tiles.matrix = to_tensor(transforms.output);
