@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schedule/contraction.h"
+#include "schedule/contraction_loops.h"
 #include "schedule/direct.h"
 
 namespace supple::schedule {

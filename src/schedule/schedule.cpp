@@ -1,6 +1,6 @@
 #include "schedule/schedule.h"
 
-#include "schedule/contraction.h"
+#include "schedule/contraction_loops.h"
 #include "schedule/direct.h"
 #include "schedule/pixel_tiles.h"
 #include "schedule/rows.h"
