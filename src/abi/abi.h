@@ -45,8 +45,9 @@ struct Host {
   void* stream = nullptr;
   /// How many tasks can run at once.
   Word threads = 1;
-  /// Memory that lasts until the call ends; 0 if there is none.
-  Address (*allocate)(Host* host, Word bytes) = nullptr;
+  /// Memory that lasts until the call ends or asks for the same slot again; 0 if there is none. It starts
+  /// with the first `kept` bytes that the slot held.
+  Address (*allocate)(Host* host, Word slot, Word bytes, Word kept) = nullptr;
   /// Memory for an output, which outlives the call; 0 if there is none.
   Address (*allocate_output)(Host* host, Word output, const Word* sizes) = nullptr;
   Word (*launch)(Host* host, const Launch* launch) = nullptr;
@@ -54,6 +55,10 @@ struct Host {
   Word (*read)(Host* host, Address address) = nullptr;
   /// Records why the call fails: one of the artifact's messages, and the sizes that go in it.
   Word (*fail)(Host* host, Word message, const Word* sizes) = nullptr;
+  /// Fails if the caller wants the call to stop. Each step of a loop asks.
+  Word (*poll)(Host* host) = nullptr;
+  /// A new key for random numbers, below 2^56. Reproducible keys count from 0 in each loaded model.
+  Word (*draw)(Host* host, Word reproducible) = nullptr;
 };
 
 /// What one thread lends to the CPU kernel that it runs.

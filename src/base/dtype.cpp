@@ -13,23 +13,35 @@ namespace {
 struct DTypeInfo {
   std::string_view short_name;
   std::string_view long_name;
-  int size;
+  int bits;
 };
 
-constexpr std::array<DTypeInfo, 13> kDTypes = {{
-    {"bool", "bool", 1},
-    {"i8", "int8", 1},
-    {"i16", "int16", 2},
-    {"i32", "int32", 4},
-    {"i64", "int64", 8},
-    {"u8", "uint8", 1},
-    {"u16", "uint16", 2},
-    {"u32", "uint32", 4},
-    {"u64", "uint64", 8},
-    {"f16", "float16", 2},
-    {"bf16", "bfloat16", 2},
-    {"f32", "float32", 4},
-    {"f64", "float64", 8},
+constexpr std::array<DTypeInfo, kDTypeCount> kDTypes = {{
+    {"bool", "bool", 8},
+    {"i8", "int8", 8},
+    {"i16", "int16", 16},
+    {"i32", "int32", 32},
+    {"i64", "int64", 64},
+    {"u8", "uint8", 8},
+    {"u16", "uint16", 16},
+    {"u32", "uint32", 32},
+    {"u64", "uint64", 64},
+    {"f16", "float16", 16},
+    {"bf16", "bfloat16", 16},
+    {"f32", "float32", 32},
+    {"f64", "float64", 64},
+    {"i4", "int4", 4},
+    {"u4", "uint4", 4},
+    {"i2", "int2", 2},
+    {"u2", "uint2", 2},
+    {"f8e4m3fn", "float8_e4m3fn", 8},
+    {"f8e4m3fnuz", "float8_e4m3fnuz", 8},
+    {"f8e5m2", "float8_e5m2", 8},
+    {"f8e5m2fnuz", "float8_e5m2fnuz", 8},
+    {"f8e8m0", "float8_e8m0fnu", 8},
+    {"f6e2m3", "float6_e2m3fn", 6},
+    {"f6e3m2", "float6_e3m2fn", 6},
+    {"f4e2m1", "float4_e2m1fn", 4},
 }};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -83,7 +95,8 @@ void store(std::byte* address, T value) {
 
 std::string_view short_name(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).short_name; }
 std::string_view long_name(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).long_name; }
-int size_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).size; }
+int bit_count(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).bits; }
+int size_of(DType dtype) { return (bit_count(dtype) + 7) / 8; }
 
 std::optional<DType> parse_dtype(std::string_view name) {
   for (size_t i = 0; i < kDTypes.size(); ++i) {

@@ -8,7 +8,35 @@
 namespace supple {
 
 /// The type of a tensor's elements. The numbers cross the ABI: only append.
-enum class DType : std::uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+enum class DType : std::uint8_t {
+  Bool,
+  I8,
+  I16,
+  I32,
+  I64,
+  U8,
+  U16,
+  U32,
+  U64,
+  F16,
+  BF16,
+  F32,
+  F64,
+  // The coded types.
+  I4,
+  U4,
+  I2,
+  U2,
+  F8E4M3FN,
+  F8E4M3FNUZ,
+  F8E5M2,
+  F8E5M2FNUZ,
+  F8E8M0,
+  F6E2M3,
+  F6E3M2,
+  F4E2M1,
+};
+constexpr int kDTypeCount = static_cast<int>(DType::F4E2M1) + 1;
 
 /// The name in IR text: "f32".
 std::string_view short_name(DType dtype);
@@ -19,8 +47,14 @@ std::optional<DType> parse_dtype(std::string_view name);
 
 /// Bytes in one element. A bool takes one.
 int size_of(DType dtype);
+/// The bits of an element that count.
+int bit_count(DType dtype);
 
-constexpr bool is_float(DType dtype) { return dtype >= DType::F16; }
+/// A coded type keeps each element in the low bits of a byte of its own, as NumPy does. Kernels only move and
+/// select its codes, or bitcast them to bytes: it is neither a float nor an integer, and `ops::cast` decodes
+/// it.
+constexpr bool is_coded(DType dtype) { return dtype >= DType::I4; }
+constexpr bool is_float(DType dtype) { return dtype >= DType::F16 && dtype <= DType::F64; }
 constexpr bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 constexpr bool is_signed(DType dtype) { return dtype >= DType::I8 && dtype <= DType::I64; }
 constexpr bool is_unsigned(DType dtype) { return dtype >= DType::U8 && dtype <= DType::U64; }

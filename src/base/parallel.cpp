@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/interrupt.h"
+
 namespace supple {
 
 void for_each_in_parallel(size_t count, int threads, const std::function<void(size_t)>& job) {
@@ -15,7 +17,10 @@ void for_each_in_parallel(size_t count, int threads, const std::function<void(si
   std::exception_ptr failure;
   const auto work = [&] {
     try {
-      for (size_t number = next++; number < count && !failed; number = next++) job(number);
+      for (size_t number = next++; number < count && !failed; number = next++) {
+        poll_interrupt();
+        job(number);
+      }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }

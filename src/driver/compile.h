@@ -24,6 +24,8 @@ struct CompileOptions {
   std::string padding_mask = {};
   /// The inputs and outputs that move into a State.
   passes::StateRequest state = {};
+  /// I8 quantises the float products, and F16 or BF16 stores their weights in that type.
+  std::optional<DType> precision = {};
 };
 
 struct Compilation {

@@ -131,7 +131,7 @@ std::vector<Statement> Dot::statements(Operands& operands, const std::string& ta
   right[right.size() - 2] = k;
   statement.reduction = ScalarOp::Add;
   const Expr a = operands.at(0, left);
-  statement.value = a * operands.at(1, right);
+  statement.value = operation(term, {a, operands.at(1, right)});
   return {statement};
 }
 
@@ -173,7 +173,7 @@ std::vector<Statement> Conv::statements(Operands& operands, const std::string& t
 
   statement.reduction = ScalarOp::Add;
   const Expr pixel = guard(inside, operands.at(0, source), literal(0.0, input.dtype));
-  statement.value = pixel * operands.at(1, taps);
+  statement.value = operation(term, {pixel, operands.at(1, taps)});
   return {statement};
 }
 

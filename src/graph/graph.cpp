@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace supple {
 namespace {
@@ -31,6 +32,7 @@ Dim Value::size(int64_t axis) const {
 }
 
 Value Graph::add(const Primitive& primitive, std::vector<Value> operands) {
+  poll_interrupt();
   std::unique_ptr<Primitive> own = primitive.clone();
   const bool is_input = own->name() == primitives::Input::kName;
   if (!is_input) simplify_attributes(*own, facts_);

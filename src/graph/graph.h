@@ -8,7 +8,6 @@
 
 namespace supple {
 
-class Graph;
 struct Node;
 
 /// The result of a node. It is a handle, valid for as long as its graph.
@@ -75,6 +74,7 @@ class Graph {
 
   /// Attributes the nodes and checks that are added from now on to a node of the user's model.
   void set_source(const std::string& source);
+  const std::string& source() const { return source_; }
 
   const std::deque<Node>& nodes() const { return nodes_; }
   /// The Input nodes, in the order of the signature.

@@ -167,6 +167,7 @@ class GraphParser {
     Lexer::fail(start, "the type is " + value->type.str() + ", not " + stated.str());
   }
 
+  void read(Body& /*body*/) {}
   void read(bool& value) { value = lexer_.scalar(DType::Bool).integer != 0; }
   void read(int64_t& value) { value = lexer_.integer(); }
   void read(DType& dtype) { dtype = lexer_.dtype(); }

@@ -35,14 +35,21 @@ enum class Role : std::uint8_t {
   Reduction,    ///< Combines many elements into each result.
   Contraction,  ///< A sum of products, which reads each operand many times.
   Opaque,       ///< Writes its result in several steps.
+  Control,      ///< The host program carries it out. It has no kernel, and its own value is never read.
 };
+
+class Graph;
+/// A graph that a node runs.
+using Body = std::shared_ptr<const Graph>;
 
 /// A named, typed field of a primitive. The text form, equality and renaming of sizes all work through these.
 struct Attribute {
   std::string_view name;
   std::variant<bool*, int64_t*, Integers*, Dim*, Shape*, DType*, ScalarOp*, std::optional<ScalarOp>*,
-               std::string*, Tensor*>
+               std::string*, Tensor*, Body*>
       field;
+  /// Whether the text form leaves it out, since it has its usual value.
+  bool is_implied = false;
 };
 
 /// An operation of the graph. Everything about one is in its class: attributes, shape rule and meaning.
@@ -64,6 +71,12 @@ class Primitive {
   virtual std::vector<Statement> statements(Operands& operands, const std::string& target) const;
   /// Whether this operand is read at subscripts that are data, and so must be in memory.
   virtual bool needs_stored(int /*operand*/) const { return false; }
+
+  /// The routine that computes it from operands in memory, in place of statements; or "".
+  virtual std::string routine() const { return {}; }
+  /// The symbol to which it gives a value. Such a node is never dead, and every use of the symbol comes after
+  /// it.
+  virtual std::optional<Symbol> defined_size() const { return std::nullopt; }
 
   /// The attributes, for reading only.
   std::vector<Attribute> read_attributes() const;

@@ -62,7 +62,7 @@ struct Sizes final : PrimitiveOf<Sizes, Role::View> {
 };
 
 /// Gives the new symbol `size` the value of a one-element i64 operand, which the host program reads back.
-/// The result is the operand. It is never dead, and every use of the symbol comes after it.
+/// The result is the operand.
 struct ReadSize final : PrimitiveOf<ReadSize, Role::Opaque> {
   static constexpr std::string_view kName = "read_size";
   Dim size;
@@ -70,6 +70,7 @@ struct ReadSize final : PrimitiveOf<ReadSize, Role::Opaque> {
   ReadSize() = default;
   explicit ReadSize(Dim size) : size(std::move(size)) {}
   std::vector<Attribute> attributes() override { return {{"size", &size}}; }
+  std::optional<Symbol> defined_size() const override { return Symbol::from(size); }
   TensorType infer(std::span<const TensorType> operands, Facts& facts) const override;
   Expr element(Operands& operands, const std::vector<Dim>& at) const override;
 };
@@ -145,8 +146,11 @@ struct Scan final : PrimitiveOf<Scan, Role::Opaque> {
 /// [batch..., m, k] by [batch..., k, n], or by one [k, n] for the whole batch.
 struct Dot final : PrimitiveOf<Dot, Role::Contraction> {
   static constexpr std::string_view kName = "dot";
+  /// What makes a term of two elements: Mul, or a dot product of the bytes in them.
+  ScalarOp term = ScalarOp::Mul;
 
   Dot() = default;
+  std::vector<Attribute> attributes() override { return {{"term", &term, term == ScalarOp::Mul}}; }
   TensorType infer(std::span<const TensorType> operands, Facts& facts) const override;
   std::vector<Statement> statements(Operands& operands, const std::string& target) const override;
 };
@@ -159,6 +163,8 @@ struct Conv final : PrimitiveOf<Conv, Role::Contraction> {
   Integers dilations;
   Shape before;
   Shape sizes;
+  /// As for Dot.
+  ScalarOp term = ScalarOp::Mul;
 
   Conv() = default;
   Conv(Integers strides, Integers dilations, Shape before, Shape sizes)
@@ -167,7 +173,11 @@ struct Conv final : PrimitiveOf<Conv, Role::Contraction> {
         before(std::move(before)),
         sizes(std::move(sizes)) {}
   std::vector<Attribute> attributes() override {
-    return {{"strides", &strides}, {"dilations", &dilations}, {"before", &before}, {"sizes", &sizes}};
+    return {{"strides", &strides},
+            {"dilations", &dilations},
+            {"before", &before},
+            {"sizes", &sizes},
+            {"term", &term, term == ScalarOp::Mul}};
   }
   TensorType infer(std::span<const TensorType> operands, Facts& facts) const override;
   std::vector<Statement> statements(Operands& operands, const std::string& target) const override;

@@ -96,12 +96,14 @@ class GraphPrinter {
     simplify_attributes(*primitive, graph_.facts());
     const std::vector<Attribute> attributes = primitive->attributes();
     for (const Attribute& attribute : attributes) {
+      if (attribute.is_implied) continue;
       const std::string value = std::visit([&](const auto* field) { return text(*field); }, attribute.field);
       const bool bare = attributes.size() == 1 && speaks_for_itself(attribute);
       arguments.push_back(bare ? value : fmt::format("{}={}", attribute.name, value));
     }
   }
 
+  static std::string text(const Body& /*body*/) { return ""; }
   static std::string text(bool value) { return value ? "true" : "false"; }
   static std::string text(int64_t value) { return std::to_string(value); }
   static std::string text(const Integers& values) { return "[" + join(values) + "]"; }

@@ -141,7 +141,7 @@ class HostBuilder {
     std::vector<Dim> offsets = {0};
     for (const Slot& slot : arena.slots)
       offsets.push_back(builder_.let("offset", offsets.back() + slot.bytes));
-    const Dim start = call(HostFunction::Allocate, "arena", {offsets.back()});
+    const Dim start = call(HostFunction::Allocate, "arena", {slots_++, offsets.back(), 0});
     for (size_t i = 0; i < arena.slots.size(); ++i) {
       for (const int buffer : arena.slots[i].buffers) addresses_[buffer] = start + offsets[i];
     }
@@ -209,6 +209,7 @@ class HostBuilder {
   DimMap<std::string> binders_;
   DimSet known_;
   DimSet sized_;
+  int64_t slots_ = 0;
   std::vector<bool> checked_;
 };
 

@@ -54,6 +54,8 @@ struct Kernel {
   std::vector<KernelTensor> temporaries;
   std::vector<Statement> statements;
   std::vector<FailureText> failures;
+  /// The name of a routine that is written in loop IR. A kernel that has one has no statements.
+  std::string routine = {};
 
   const TensorType& type_of(const std::string& tensor) const;
   bool is_temporary(const std::string& tensor) const;

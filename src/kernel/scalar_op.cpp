@@ -30,6 +30,14 @@ Int shift_right(Int a, Int b, DType dtype) {
   return static_cast<Word>(b) < 64 ? static_cast<Int>(static_cast<Word>(a) >> b) : 0;
 }
 
+template <typename LeftByte>
+Int dot_bytes(Int a, Int b, DType /*dtype*/) {
+  Int sum = 0;
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += Int{static_cast<LeftByte>(a >> shift)} * static_cast<std::int8_t>(b >> shift);
+  return sum;
+}
+
 #define REAL(formula)                                                                             \
   []([[maybe_unused]] double a, [[maybe_unused]] double b, [[maybe_unused]] double c) -> double { \
     return formula;                                                                               \
@@ -83,6 +91,8 @@ const auto kScalarOps = std::to_array<ScalarOpInfo>({
     {"not", 1, Bits, Same, 1, nullptr, INTEGER(~a)},
     {"shift_left", 2, Bits, Same, 1, nullptr, INTEGER(Word(b) < 64 ? Word(a) << b : 0)},
     {"shift_right", 2, Bits, Same, 1, nullptr, shift_right},
+    {"dot_mixed", 2, Words, Same, 1, nullptr, dot_bytes<std::uint8_t>},
+    {"dot_signed", 2, Words, Same, 1, nullptr, dot_bytes<std::int8_t>},
     {"select", 3, Any, Same, 1, nullptr, nullptr},
     {"cast", 1, Any, Stated, 1, nullptr, nullptr},
     {"bitcast", 1, Numbers, Stated, 0, nullptr, nullptr},
@@ -96,6 +106,7 @@ bool accepts(ScalarOpInfo::Domain domain, DType dtype) {
     case Numbers: return dtype != DType::Bool;
     case Floats: return is_float(dtype);
     case Bits: return !is_float(dtype);
+    case Words: return dtype == DType::I32;
     case Any: break;
   }
   return true;
@@ -120,6 +131,8 @@ DType result_dtype(ScalarOp op, std::span<const DType> operands, DType stated) {
     valid = is_condition ? operands[i] == DType::Bool
                          : operands[i] == operands.back() && accepts(row.domain, operands[i]);
   }
+  if (valid && op != ScalarOp::Select && op != ScalarOp::Bitcast)
+    valid = !is_coded(operands[0]) && (op != ScalarOp::Cast || !is_coded(stated));
   if (valid && op == ScalarOp::Bitcast)
     valid = stated != DType::Bool && size_of(stated) == size_of(operands[0]);
   if (!valid) {

@@ -52,13 +52,16 @@ enum class ScalarOp : std::uint8_t {
   Not,
   ShiftLeft,  ///< Shifts by the width or more move every bit out.
   ShiftRight,
+  DotMixed,   ///< The sum of the products of four unsigned bytes of `a` and four signed bytes of `b`, each an
+              ///< i32.
+  DotSigned,  ///< The same with signed bytes in both.
   Select,
   Cast,
   Bitcast,
 };
 
 struct ScalarOpInfo {
-  enum class Domain : std::uint8_t { Any, Numbers, Floats, Bits };
+  enum class Domain : std::uint8_t { Any, Numbers, Floats, Bits, Words };
   enum class Result : std::uint8_t { Same, Bool, Stated };
 
   std::string_view name;

@@ -31,6 +31,10 @@ class Builder {
   /// A loop in whole vectors, up to `most_unrolled` of them unrolled, and then a masked tail.
   void vector_loop(const Dim& extent, int width, int64_t most_unrolled, const IndexedBody& body);
   void when(const Expr& condition, const Body& body, const Body& otherwise = nullptr);
+  /// `condition` is computed anew before each pass, so it should read variables.
+  void repeat_while(const Expr& condition, const Body& body) {
+    append({.kind = StmtKind::While, .condition = condition, .body = capture(body)});
+  }
   /// For a hot loop that needs every register. See `StmtKind::Isolated`.
   void isolate(const Body& body) { append({.kind = StmtKind::Isolated, .body = capture(body)}); }
 

@@ -11,6 +11,7 @@ enum class StmtKind : std::uint8_t {
   For,     ///< Runs `body` for each value of the index `symbol`.
   Lanes,   ///< Runs `body` for each value of `symbol`, whose extent is 1 to `width`, all at once. Vectorising
            ///< removes it.
+  While,   ///< Runs `body` for as long as `condition` holds.
   If,      ///< Runs `body` if `condition` holds, else `otherwise`.
   Let,     ///< Gives `symbol` the i64 `value` for the rest of the block.
   Assign,  ///< Sets the variable `name` to `value`.
@@ -30,11 +31,13 @@ enum class HostFunction : std::uint8_t {
   TensorData,      ///< (tensor): the address of an input or constant.
   TensorSize,      ///< (tensor, axis).
   Threads,         ///< ().
-  Allocate,        ///< (bytes).
+  Allocate,        ///< (slot, bytes, bytes to keep).
   AllocateOutput,  ///< (output, sizes...).
   Launch,          ///< (kernel, tasks, work, scratch bytes, first message, step, arguments...).
   Read,            ///< (address).
   Fail,            ///< (message, sizes...).
+  Poll,            ///< (): lets the caller interrupt.
+  Draw,            ///< (reproducible).
 };
 
 /// Into L1, or into L2.

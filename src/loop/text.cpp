@@ -9,8 +9,8 @@
 namespace supple::loop {
 namespace {
 
-constexpr std::array kHostFunctions = {"tensor_data",     "tensor_size", "threads", "allocate",
-                                       "allocate_output", "launch",      "read",    "fail"};
+constexpr std::array kHostFunctions = {"tensor_data", "tensor_size", "threads", "allocate", "allocate_output",
+                                       "launch",      "read",        "fail",    "poll",     "draw"};
 constexpr std::array kBufferKinds = {"input", "output", "scratch", "local"};
 
 std::string index_range(const Stmt& stmt) {
@@ -24,6 +24,7 @@ std::string head_of(const Stmt& stmt) {
   switch (stmt.kind) {
     case StmtKind::For: return "for " + index_range(stmt);
     case StmtKind::Lanes: return fmt::format("lanes<{}> {}", stmt.width, index_range(stmt));
+    case StmtKind::While: return "while " + to_text(stmt.condition);
     case StmtKind::Isolated: return "isolated";
     case StmtKind::If: return condition.substr(1);
     case StmtKind::Let: return fmt::format("let {} = {}", stmt.symbol.str(), to_text(stmt.value));

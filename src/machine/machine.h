@@ -22,6 +22,9 @@ struct Machine {
   bool rounds = true;
   /// Whether it has an instruction for `ScalarOp::Scale` on whole vectors of float32.
   bool scales = false;
+  /// Whether it has an instruction for `ScalarOp::DotMixed` (x86) or `ScalarOp::DotSigned` (Arm) on whole
+  /// vectors.
+  bool dots_bytes = false;
   /// Whether to tune for the CPU that is compiling.
   bool is_host = false;
 

@@ -13,21 +13,23 @@ namespace {
 using Type = proto::Attribute::Type;
 
 std::string_view type_name(Type type) {
-  constexpr auto kNames = std::to_array<std::string_view>({"of no type", "a float", "an integer", "a string",
-                                                           "a tensor", "a graph", "a list of floats",
-                                                           "a list of integers", "of another type"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"of no type", "a float", "an integer", "a string", "a tensor", "a graph", "a list of floats",
+       "a list of integers", "a list of strings", "of another type"});
   return kNames.at(static_cast<size_t>(type));
 }
 
 }  // namespace
 
 NodeReader::NodeReader(Workspace& workspace, const proto::Node& node, int64_t opset,
-                       std::vector<Binding> inputs, std::vector<NamedAttribute> attributes)
+                       std::vector<Binding> inputs, std::vector<NamedAttribute> attributes,
+                       Subgraphs* subgraphs)
     : workspace_(workspace),
       node_(node),
       opset_(opset),
       inputs_(std::move(inputs)),
       attributes_(std::move(attributes)),
+      subgraphs_(subgraphs),
       outputs_(node.outputs.size()) {}
 
 Value NodeReader::input(size_t position) {
@@ -37,10 +39,17 @@ Value NodeReader::input(size_t position) {
 }
 
 Value NodeReader::optional_input(size_t position) {
+  const Binding found = binding(position);
+  if (!found.value && !found.is_left_out())
+    throw ModelError(fmt::format("input {} must be a tensor", position));
+  return found.value;
+}
+
+Binding NodeReader::binding(size_t position) {
   inputs_read_ = std::max(inputs_read_, position + 1);
   if (position >= inputs_.size()) return {};
   if (inputs_[position].blocked) throw Blocked();
-  return inputs_[position].value;
+  return inputs_[position];
 }
 
 std::vector<Value> NodeReader::all_inputs() {
@@ -64,7 +73,7 @@ Integers NodeReader::constant_integers(size_t position) {
   const std::optional<std::vector<Dim>> elements = known().elements(value);
   if (const std::optional<Integers> numbers = elements ? constant_shape(*elements) : std::nullopt)
     return *numbers;
-  throw UnsupportedError(fmt::format("{} decides a rank or an axis, so it must be a constant", name));
+  throw Undecided(fmt::format("{} decides a rank or an axis, so it must be a constant", name), value);
 }
 
 std::optional<Integers> NodeReader::moved_integers(std::string_view name, size_t position, int64_t opset) {
@@ -110,6 +119,10 @@ Integers NodeReader::integers(std::string_view name, std::optional<Integers> fal
   return attribute != nullptr ? attribute->integers : *fallback;
 }
 
+std::vector<std::string_view> NodeReader::texts(std::string_view name) {
+  return find(name, Type::Strings, true)->texts;
+}
+
 Tensor NodeReader::reals(std::string_view name) {
   std::vector<Scalar> values;
   for (const float value : find(name, Type::Floats, true)->reals) values.push_back(Scalar::of_real(value));
@@ -134,8 +147,8 @@ bool NodeReader::wants_output(size_t position) const {
   return position < node_.outputs.size() && !node_.outputs[position].empty();
 }
 
-void NodeReader::set_output(size_t position, Value value) {
-  if (wants_output(position)) outputs_[position] = value;
+void NodeReader::set_output(size_t position, const Binding& binding) {
+  if (wants_output(position)) outputs_[position] = binding;
 }
 
 void NodeReader::expect_all_read() const {
@@ -146,7 +159,7 @@ void NodeReader::expect_all_read() const {
         fmt::format("the operator has no attribute {} in opset {}", quote(attribute.name), opset_));
   }
   for (size_t position = inputs_read_; position < inputs_.size(); ++position) {
-    if (!inputs_[position].value && !inputs_[position].blocked) continue;
+    if (inputs_[position].is_left_out()) continue;
     throw ModelError(fmt::format("the operator has no input {} in opset {}", position, opset_));
   }
 }

@@ -92,12 +92,25 @@ Tensor parse_tensor(Reader reader) {
   return tensor;
 }
 
-/// Keeps only the name and type, for the message that refuses it.
 Tensor parse_sparse_tensor(Reader reader) {
-  Tensor tensor = reader.next(1, Wire::length_delimited) ? parse_tensor(reader.get_message()) : Tensor();
+  Tensor tensor;
   tensor.is_sparse = true;
+  tensor.parts.resize(2);
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case sized(1): tensor.parts[0] = parse_tensor(reader.get_message()); break;
+      case sized(2): tensor.parts[1] = parse_tensor(reader.get_message()); break;
+      case varint(3):
+      case sized(3): read_integers(reader, tensor.dims); break;
+      default: reader.skip();
+    }
+  }
+  tensor.name = tensor.parts[0].name;
+  tensor.data_type = tensor.parts[0].data_type;
   return tensor;
 }
+
+void parse_type(Reader reader, ValueInfo& value);
 
 Graph parse_graph(Reader reader, int depth);
 
@@ -117,6 +130,14 @@ Attribute parse_attribute(Reader reader, int depth) {
       case sized(7): read_reals(reader, attribute.reals); break;
       case varint(8):
       case sized(8): read_integers(reader, attribute.integers); break;
+      case sized(9): attribute.texts.push_back(read_bytes(reader)); break;
+      case sized(14): {
+        ValueInfo type;
+        parse_type(reader.get_message(), type);
+        attribute.element_type = type.data_type;
+        break;
+      }
+      case sized(22): attribute.tensor = parse_sparse_tensor(reader.get_message()); break;
       case varint(20):
         attribute.type = static_cast<Attribute::Type>(
             std::min(reader.get_uint64(), static_cast<std::uint64_t>(Attribute::Type::Other)));
@@ -176,9 +197,18 @@ void parse_type(Reader reader, ValueInfo& value) {
     switch (reader.tag_and_type()) {
       case sized(1): parse_tensor_type(reader.get_message(), value); break;
       case sized(4):
+      case sized(9): {
+        // Only an optional may hold a container, and only a sequence.
+        const bool is_sequence = reader.tag() == 4;
+        value.is_exotic |= value.is_sequence || (!is_sequence && value.is_optional);
+        (is_sequence ? value.is_sequence : value.is_optional) = true;
+        Reader container = reader.get_message();
+        if (!value.is_exotic && container.next(1, Wire::length_delimited))
+          parse_type(container.get_message(), value);
+        break;
+      }
       case sized(5):
-      case sized(8):
-      case sized(9): value.is_container = true; [[fallthrough]];
+      case sized(8): value.is_exotic = true; [[fallthrough]];
       default: reader.skip();
     }
   }
@@ -204,7 +234,11 @@ Graph parse_graph(Reader reader, int depth) {
       case sized(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
       case sized(5): graph.initializers.push_back(parse_tensor(reader.get_message())); break;
       case sized(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
-      case sized(12): graph.outputs.push_back(parse_value_info(reader.get_message()).name); break;
+      case sized(2): graph.name = read_bytes(reader); break;
+      case sized(10): graph.description = read_bytes(reader); break;
+      case sized(12):
+        graph.outputs.push_back(graph.output_types.emplace_back(parse_value_info(reader.get_message())).name);
+        break;
       case sized(15): graph.initializers.push_back(parse_sparse_tensor(reader.get_message())); break;
       default: reader.skip();
     }
@@ -256,6 +290,11 @@ Model parse_model(std::string_view bytes) {
       has_graph |= reader.tag_and_type() == sized(7);
       has_opsets |= reader.tag_and_type() == sized(8);
       switch (reader.tag_and_type()) {
+        case sized(2): model.producer = read_bytes(reader); break;
+        case sized(4): model.domain = read_bytes(reader); break;
+        case varint(5): model.version = reader.get_int64(); break;
+        case sized(6): model.description = read_bytes(reader); break;
+        case sized(14): model.metadata.push_back(parse_entry(reader.get_message())); break;
         case sized(7): model.graph = parse_graph(reader.get_message(), 0); break;
         case sized(8): parse_opset(reader.get_message(), model.opset); break;
         case sized(25): model.functions.push_back(parse_function(reader.get_message())); break;

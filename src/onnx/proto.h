@@ -23,6 +23,8 @@ struct Tensor {
   std::vector<int64_t> integers;
   bool is_external = false;
   bool is_sparse = false;
+  /// For a sparse tensor, its values and then their indices.
+  std::vector<Tensor> parts;
   /// The keys and values that locate external data.
   std::vector<std::pair<std::string_view, std::string_view>> external_data;
 };
@@ -31,7 +33,18 @@ struct Graph;
 
 struct Attribute {
   /// The numbers are those of `AttributeProto.AttributeType`.
-  enum class Type : std::uint8_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints, Other };
+  enum class Type : std::uint8_t {
+    Undefined,
+    Float,
+    Int,
+    String,
+    Tensor,
+    Graph,
+    Floats,
+    Ints,
+    Strings,
+    Other
+  };
 
   std::string_view name;
   /// In a function's body, the attribute of the call that stands for this one.
@@ -42,8 +55,11 @@ struct Attribute {
   std::string_view text;
   std::vector<float> reals;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
   Tensor tensor;
   std::shared_ptr<const Graph> graph;
+  /// The element type in a `TypeProto`.
+  int64_t element_type = 0;
 };
 
 struct Node {
@@ -66,8 +82,11 @@ struct Dimension {
 
 struct ValueInfo {
   std::string_view name;
-  /// Whether the type is a sequence, map, optional or sparse tensor.
-  bool is_container = false;
+  /// Whether the type is a map, a sparse tensor, or anything else but a tensor or a sequence, perhaps
+  /// optional.
+  bool is_exotic = false;
+  bool is_optional = false;
+  bool is_sequence = false;
   int64_t data_type = 0;
   /// Absent where even the rank is unknown.
   std::optional<std::vector<Dimension>> shape;
@@ -78,6 +97,10 @@ struct Graph {
   std::vector<Tensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<std::string_view> outputs;
+  /// What is declared of each output. A function declares nothing.
+  std::vector<ValueInfo> output_types;
+  std::string_view name;
+  std::string_view description;
 };
 
 struct Function {
@@ -94,6 +117,11 @@ struct Function {
 struct Model {
   Graph graph;
   std::vector<Function> functions;
+  std::string_view producer;
+  std::string_view domain;
+  std::string_view description;
+  int64_t version = 0;
+  std::vector<std::pair<std::string_view, std::string_view>> metadata;
   /// The version of the standard operators.
   std::optional<int64_t> opset;
 };

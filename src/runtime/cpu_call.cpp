@@ -1,10 +1,13 @@
 #include "runtime/cpu_call.h"
 
+#include <sys/random.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace supple {
 namespace {
@@ -28,6 +31,13 @@ double call_math(Word function, double a, double b) {
   return kFunctions[function](a, b);
 }
 
+/// Asks the system each time, so that processes that were forked from one do not draw the same keys.
+Word unpredictable_key() {
+  std::uint64_t bits = std::chrono::steady_clock::now().time_since_epoch().count();
+  static_cast<void>(getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0);  // The clock will do if that fails.
+  return static_cast<Word>(bits % (std::uint64_t{1} << 56));
+}
+
 abi::Address address_of(const std::byte* pointer) { return reinterpret_cast<abi::Address>(pointer); }
 
 }  // namespace
@@ -44,10 +54,11 @@ Word CpuCall::guarded(abi::Host* host, Word on_failure, Body body) noexcept {
 }
 
 CpuCall::CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kernels, Workspace& workspace,
-                 int threads, std::span<double> step_seconds)
+                 std::atomic<Word>& draws, int threads, std::span<double> step_seconds)
     : artifact_(artifact),
       kernels_(kernels),
       workspace_(workspace),
+      draws_(draws),
       step_seconds_(step_seconds),
       team_(threads),
       members_(team_.size()),
@@ -55,8 +66,9 @@ CpuCall::CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kerne
   workspace.begin_call();
   for (Member& member : members_) member.worker.math = call_math;
   this->threads = team_.size();
-  allocate = [](Host* host, Word bytes) {
-    return guarded(host, 0, [&](CpuCall& call) { return address_of(call.workspace_.allocate(bytes)); });
+  allocate = [](Host* host, Word slot, Word bytes, Word kept) {
+    return guarded(host, 0,
+                   [&](CpuCall& call) { return address_of(call.workspace_.allocate(slot, bytes, kept)); });
   };
   allocate_output = [](Host* host, Word output, const Word* sizes) {
     return guarded(host, 0, [&](CpuCall& call) {
@@ -76,6 +88,15 @@ CpuCall::CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kerne
   };
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   read = [](Host* /*host*/, abi::Address address) { return *reinterpret_cast<const Word*>(address); };
+  poll = [](Host* host) {
+    return guarded(host, 1, [](const CpuCall& /*call*/) {
+      poll_interrupt();
+      return 0;
+    });
+  };
+  draw = [](Host* host, Word reproducible) {
+    return reproducible != 0 ? static_cast<CpuCall*>(host)->draws_++ : unpredictable_key();
+  };
   fail = [](Host* host, Word message, const Word* sizes) {
     return guarded(host, 1, [&](const CpuCall& call) -> Word { call.raise(message, sizes); });
   };
@@ -95,6 +116,7 @@ void CpuCall::raise(Word message, const Word* sizes) const {
 
 void CpuCall::start(const abi::Launch& request) {
   if (request.tasks <= 0) return;
+  poll_interrupt();
   using Clock = std::chrono::steady_clock;
   const Clock::time_point started = step_seconds_.empty() ? Clock::time_point() : Clock::now();
   const int members = static_cast<int>(std::clamp<Word>(request.work / kWorkForAThread, 1, team_.size()));

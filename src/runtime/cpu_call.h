@@ -14,7 +14,7 @@ namespace supple {
 class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheritance)
  public:
   CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kernels, Workspace& workspace,
-          int threads, std::span<double> step_seconds);
+          std::atomic<abi::Word>& draws, int threads, std::span<double> step_seconds);
 
   /// Runs the host program, and returns the outputs that it allocated. Throws what made it fail.
   std::vector<Tensor> run(abi::Entry entry, const abi::TensorView* const* tensors);
@@ -39,6 +39,7 @@ class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheri
   const Artifact& artifact_;
   std::span<const abi::CpuKernel> kernels_;
   Workspace& workspace_;
+  std::atomic<abi::Word>& draws_;
   std::span<double> step_seconds_;
   Team team_;
   std::vector<Member> members_;

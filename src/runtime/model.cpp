@@ -89,6 +89,7 @@ struct Model::State {
   std::vector<abi::CpuKernel> kernels;
   std::vector<abi::TensorView> constants;
   WorkspaceShelf workspaces;
+  std::atomic<abi::Word> draws = 0;
 };
 
 Model::Model(Artifact artifact, int threads) {
@@ -104,6 +105,7 @@ Model::Model(Artifact artifact, int threads) {
 
 Model::~Model() = default;
 
+const Artifact& Model::artifact() const { return state_->artifact; }
 const std::vector<TensorSpec>& Model::inputs() const { return state_->artifact.inputs; }
 const std::vector<TensorSpec>& Model::outputs() const { return state_->artifact.outputs; }
 const std::vector<StepInfo>& Model::steps() const { return state_->artifact.steps; }
@@ -132,7 +134,7 @@ std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> 
   // A call that fails drops its workspace, which may have grown out of all proportion.
   std::unique_ptr<Workspace> workspace = state_->workspaces.take();
   std::vector<Tensor> results =
-      CpuCall(state_->artifact, state_->kernels, *workspace, state_->threads, step_seconds)
+      CpuCall(state_->artifact, state_->kernels, *workspace, state_->draws, state_->threads, step_seconds)
           .run(state_->entry, tensors.data());
   state_->workspaces.put_back(std::move(workspace));
   for (size_t i = 0; i < results.size(); ++i) {

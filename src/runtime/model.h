@@ -17,6 +17,7 @@ class Model {
   explicit Model(Artifact artifact, int threads = 0);
   ~Model();
 
+  const Artifact& artifact() const;
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
   const std::vector<StepInfo>& steps() const;

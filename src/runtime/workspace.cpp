@@ -1,5 +1,8 @@
 #include "runtime/workspace.h"
 
+#include <cstring>
+#include <utility>
+
 namespace supple {
 namespace {
 
@@ -20,14 +23,17 @@ std::byte* ensure(std::shared_ptr<Storage>& storage, size_t bytes) {
 }  // namespace
 
 void Workspace::begin_call() {
-  arenas_used_ = 0;
   for (Lent& output : outputs_) ++output.calls_ago;
   std::erase_if(outputs_, [](const Lent& output) { return output.calls_ago > kCallsRemembered; });
 }
 
-std::byte* Workspace::allocate(size_t bytes) {
-  if (arenas_used_ == arenas_.size()) arenas_.emplace_back();
-  return ensure(arenas_[arenas_used_++], bytes);
+std::byte* Workspace::allocate(size_t slot, size_t bytes, size_t kept) {
+  if (slot >= slots_.size()) slots_.resize(slot + 1);
+  std::shared_ptr<Storage>& storage = slots_[slot];
+  if (kept == 0 || storage->size() >= bytes) return ensure(storage, bytes);
+  const std::shared_ptr<Storage> old = std::exchange(storage, allocate_pages(2 * bytes));
+  std::memcpy(storage->data(), old->data(), kept);
+  return storage->data();
 }
 
 std::span<std::byte> Workspace::scratch(size_t bytes) { return {ensure(scratch_, bytes), scratch_->size()}; }

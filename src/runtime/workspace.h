@@ -12,19 +12,19 @@ namespace supple {
 /// pages in.
 class Workspace {
  public:
-  /// Forgets the last call's allocations.
+  /// Lets go of outputs that are long unused.
   void begin_call();
 
-  /// Memory that lasts until the next call begins.
-  std::byte* allocate(size_t bytes);
+  /// Memory that lasts until the slot is next asked for. It starts with the first `kept` bytes that the slot
+  /// held.
+  std::byte* allocate(size_t slot, size_t bytes, size_t kept);
   /// At least that much memory, which lasts until this is next asked for.
   std::span<std::byte> scratch(size_t bytes);
   /// Memory for the caller to keep. That of an earlier output serves again once the caller has let go of it.
   std::shared_ptr<Storage> allocate_output(size_t bytes);
 
  private:
-  std::vector<std::shared_ptr<Storage>> arenas_;
-  size_t arenas_used_ = 0;
+  std::vector<std::shared_ptr<Storage>> slots_;
   std::shared_ptr<Storage> scratch_;
 
   struct Lent {

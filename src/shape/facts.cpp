@@ -48,8 +48,18 @@ std::string Message::str() const {
   return text + texts_.back();
 }
 
+Facts Facts::inherited() const {
+  Facts facts;
+  facts.rewrites_ = rewrites_;
+  facts.zeros_ = zeros_;
+  facts.nonnegatives_ = nonnegatives_;
+  facts.context_ = context_;
+  facts.knows_any_ = knows_any_;
+  return facts;
+}
+
 Dim Facts::simplify(const Dim& dim) const {
-  if (dim.is_constant() || requirements_.empty()) return dim;
+  if (dim.is_constant() || !knows_any_) return dim;
   if (const auto found = simplified_.find(dim); found != simplified_.end()) return found->second;
   Dim result = map_atoms(dim, [&](const AtomPointer& atom) {
     Dim original(atom);
@@ -96,6 +106,7 @@ bool Facts::nonnegative(const Dim& simplified) const {
 }
 
 void Facts::record(Requirement::Kind kind, const Dim& value, const Message& message) {
+  knows_any_ = true;
   requirements_.push_back({kind, value, Message(context_) << message});
   simplified_.clear();
 }

@@ -60,6 +60,8 @@ class Facts {
   Dim require_broadcast(const Dim& a, const Dim& b, const Message& message);
 
   const std::vector<Requirement>& requirements() const { return requirements_; }
+  /// The same knowledge with no check of its own, for a graph that runs after these checks have passed.
+  Facts inherited() const;
 
   /// Sets the text that starts every message from now on, such as `node "Add_3" (Add): `.
   void set_context(std::string context) { context_ = std::move(context); }
@@ -76,6 +78,7 @@ class Facts {
   DimSet nonnegatives_;
   mutable DimMap<Dim> simplified_;
   std::string context_;
+  bool knows_any_ = false;
 };
 
 }  // namespace supple

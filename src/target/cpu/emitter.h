@@ -68,6 +68,7 @@ class Emitter {
   /// Emits both arms of a branch. Arms that give values are joined by a phi, which is returned.
   llvm::Value* branch(llvm::Value* condition, const std::function<llvm::Value*()>& if_true,
                       const std::function<llvm::Value*()>& if_false);
+  void emit_while(const loop::Stmt& stmt);
   void emit_store(const loop::Stmt& stmt);
   void emit_alias(const loop::Stmt& stmt);
   void emit_isolated(const loop::Block& body);

@@ -135,7 +135,11 @@ class HostProgram final : public Emitter {
       case TensorData: return word_at(tensor(), offsetof(abi::TensorView, data));
       case TensorSize: return word_at(pointer_at(tensor(), offsetof(abi::TensorView, sizes)), word_offset(1));
       case Threads: return word_at(function_.getArg(0), offsetof(abi::Host, threads));
-      case Allocate: return call_host(offsetof(abi::Host, allocate), {emit(arguments[0])});
+      case Allocate:
+        return call_host(offsetof(abi::Host, allocate),
+                         {emit(arguments[0]), emit(arguments[1]), emit(arguments[2])});
+      case Poll: return call_host(offsetof(abi::Host, poll), {});
+      case Draw: return call_host(offsetof(abi::Host, draw), {emit(arguments[0])});
       case AllocateOutput:
         return call_host(offsetof(abi::Host, allocate_output),
                          {emit(arguments[0]), as_array(arguments.subspan(1))});
@@ -152,7 +156,7 @@ class HostProgram final : public Emitter {
     llvm::Value* result = result_of(stmt.function, stmt.arguments);
     if (stmt.function == Allocate || stmt.function == AllocateOutput)
       return_unless(ir_.CreateIsNotNull(result), 1);
-    if (stmt.function == Launch) return_unless(ir_.CreateIsNull(result), 1);
+    if (stmt.function == Launch || stmt.function == Poll) return_unless(ir_.CreateIsNull(result), 1);
     if (stmt.function == Fail) return_unless(ir_.getFalse(), 1);
     if (!stmt.symbol.is_constant()) define(stmt.symbol, result);
   }

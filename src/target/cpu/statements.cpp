@@ -83,6 +83,21 @@ void Emitter::emit_loop(const Dim& index, llvm::Value* begin, llvm::Value* end, 
   ir_.SetInsertPoint(after);
 }
 
+void Emitter::emit_while(const loop::Stmt& stmt) {
+  llvm::BasicBlock* head = new_block();
+  ir_.CreateBr(head);
+  ir_.SetInsertPoint(head);
+  llvm::Value* condition = emit(stmt.condition);
+  llvm::BasicBlock* body = new_block();
+  llvm::BasicBlock* after = new_block();
+  ir_.CreateCondBr(condition, body, after);
+  ir_.SetInsertPoint(body);
+  emit(stmt.body);
+  ir_.CreateBr(head);
+  after->moveAfter(ir_.GetInsertBlock());
+  ir_.SetInsertPoint(after);
+}
+
 llvm::Value* Emitter::branch(llvm::Value* condition, const std::function<llvm::Value*()>& if_true,
                              const std::function<llvm::Value*()>& if_false) {
   const std::array<llvm::BasicBlock*, 2> arms = {new_block(), new_block()};
@@ -169,6 +184,7 @@ void Emitter::emit(const loop::Stmt& stmt) {
     case StmtKind::For:
       return emit_loop(stmt.symbol, ir_.getInt64(0), emit(Symbol::from(stmt.symbol).value().extent()),
                        stmt.body);
+    case StmtKind::While: return emit_while(stmt);
     case StmtKind::If: branch(emit(stmt.condition), arm(stmt.body), arm(stmt.otherwise)); return;
     case StmtKind::Isolated: return emit_isolated(stmt.body);
     case StmtKind::Let: return define(stmt.symbol, emit(stmt.value));

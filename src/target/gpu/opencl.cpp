@@ -112,6 +112,11 @@ class KernelPrinter {
         return braced(fmt::format("for (long {0} = 0; {0} < {1}; ++{0})", define(stmt.symbol), extent),
                       [&] { print(stmt.body); });
       }
+      case StmtKind::While:
+        return braced("for (;;)", [&] {
+          line(fmt::format("if (!({})) break;", value_of(stmt.condition)));
+          print(stmt.body);
+        });
       case StmtKind::If:
         braced(fmt::format("if ({})", value_of(stmt.condition)), [&] { print(stmt.body); });
         if (!stmt.otherwise.empty()) braced("else", [&] { print(stmt.otherwise); });
