@@ -140,18 +140,6 @@ Value swiglu(NodeReader& node) {
 
 Value geglu(NodeReader& node) { return gated(node, gelu_form(node)(ops::widen(node.input(0)))); }
 
-Value dropout(NodeReader& node) {
-  node.ignore({"ratio", "seed"});
-  const Value x = node.input(0);
-  node.optional_input(1);
-  if (const Value training = node.optional_input(2); training && node.known().elements(training) != Shape{0})
-    throw UnsupportedError("training_mode must be the constant false");
-  // Before opset 10 the mask had the input's type.
-  const Value kept = ops::scalar(x.graph(), 1, node.opset() < 10 ? x.dtype() : DType::Bool);
-  node.set_output(1, ops::broadcast_to(kept, x.shape()));
-  return x;
-}
-
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", 6, unary<Abs>},
     {"Acos", 7, unary<Acos>},
@@ -176,7 +164,6 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Cos", 7, unary<Cos>},
     {"Cosh", 9, unary<Cosh>},
     {"Div", 7, binary<Div>},
-    {"Dropout", 7, dropout},
     {"Elu", 6, [](NodeReader& node) { return ops::elu(node.input(0), node.real("alpha", 1)); }},
     {"Equal", 7, binary<Equal>},
     {"Erf", 9, error_function},

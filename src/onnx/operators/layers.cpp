@@ -58,19 +58,6 @@ Value hardmax(NodeReader& node) {
   return ops::reshape(ops::hardmax(ops::flatten_at(x, node.integer("axis", 1)), 1), x.shape());
 }
 
-Value batch_normalization(NodeReader& node) {
-  node.ignore({"momentum"});
-  if (node.flag("training_mode") || node.wants_output(1) || node.wants_output(2))
-    throw UnsupportedError("training mode is not supported");
-  if (!node.flag("spatial", true)) throw UnsupportedError("spatial=0 is not supported");
-  const Value x = node.input(0);
-  // A vector is a batch with one channel.
-  const Value result =
-      ops::batch_norm(x.rank() == 1 ? ops::unsqueeze(x, {1}) : x, node.input(1), node.input(2), node.input(3),
-                      node.input(4), node.real("epsilon", kEpsilon));
-  return ops::reshape(result, x.shape());
-}
-
 Value instance_normalization(NodeReader& node) {
   return ops::instance_norm(node.input(0), node.input(1), node.input(2), node.real("epsilon", kEpsilon));
 }
@@ -128,7 +115,6 @@ Value mean_variance_normalization(NodeReader& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"BatchNormalization", 7, batch_normalization},
     {"Einsum", 12, [](NodeReader& node) { return ops::einsum(node.text("equation"), node.all_inputs()); }},
     {"Gemm", 7, gemm},
     {"GroupNormalization", 18, group_normalization},
