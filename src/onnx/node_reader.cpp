@@ -94,7 +94,8 @@ const proto::Attribute* NodeReader::find(std::string_view name, Type type, bool 
     return nullptr;
   }
   attributes_read_.insert(found->name);
-  if (found->value->type == type) return found->value;
+  if (found->value->type == type || (type == Type::Tensor && found->value->tensor.is_sparse))
+    return found->value;
   throw ModelError(fmt::format("the attribute {} must be {}, but is {}", quote(name), type_name(type),
                                type_name(found->value->type)));
 }

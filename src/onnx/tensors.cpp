@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ops/packing.h"
 
 namespace supple::onnx {
 namespace {
@@ -15,12 +16,24 @@ namespace fs = std::filesystem;
 
 /// `TensorProto.DataType` from 1 on, by NumPy's names.
 constexpr auto kTypeNames = std::to_array<std::string_view>({
-    "float32",    "uint8",          "int8",       "uint16",     "int16",        "int32",
-    "int64",      "string",         "bool",       "float16",    "float64",      "uint32",
-    "uint64",     "complex64",      "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz",
-    "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",       "float4e2m1",   "float8e8m0",
-    "uint2",      "int2",           "float6e2m3", "float6e3m2",
+    "float32",       "uint8",
+    "int8",          "uint16",
+    "int16",         "int32",
+    "int64",         "string",
+    "bool",          "float16",
+    "float64",       "uint32",
+    "uint64",        "complex64",
+    "complex128",    "bfloat16",
+    "float8_e4m3fn", "float8_e4m3fnuz",
+    "float8_e5m2",   "float8_e5m2fnuz",
+    "uint4",         "int4",
+    "float4_e2m1fn", "float8_e8m0fnu",
+    "uint2",         "int2",
+    "float6_e2m3fn", "float6_e3m2fn",
 });
+
+/// A few bytes of a file can describe a sparse tensor of any size.
+constexpr size_t kLargestSparseBytes = size_t{1} << 31;
 
 void expect_length(const proto::Tensor& tensor, size_t found, size_t needed, std::string_view unit) {
   if (found == needed) return;
@@ -68,6 +81,21 @@ Tensor with_plain_bools(const Tensor& tensor) {
   return plain;
 }
 
+/// The row-major position of a sparse tensor's value. `indices` holds either that or a row of subscripts.
+int64_t sparse_position(const proto::Tensor& tensor, const Tensor& indices, int64_t value, int64_t count) {
+  const Integers sizes = indices.rank() == 1 ? Integers{count} : tensor.dims;
+  int64_t position = 0;
+  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
+    const int64_t index = indices.at((value * std::ssize(sizes)) + axis).integer;
+    if (index < 0 || index >= sizes[axis]) {
+      throw ModelError(fmt::format("the sparse tensor {} has the index {}, outside its shape [{}]",
+                                   quote(tensor.name), index, join(tensor.dims)));
+    }
+    position = (position * sizes[axis]) + index;
+  }
+  return position;
+}
+
 }  // namespace
 
 DType dtype_of(int64_t data_type) {
@@ -80,39 +108,71 @@ DType dtype_of(int64_t data_type) {
 }
 
 Tensor TensorLoader::load(const proto::Tensor& tensor) {
-  if (tensor.is_sparse) throw UnsupportedError("sparse tensors are not supported");
   const DType dtype = dtype_of(tensor.data_type);
   // A view of nothing checks the shape before any memory is taken for it.
-  const size_t bytes = Tensor(dtype, tensor.dims, nullptr, nullptr).bytes();
-  const Tensor loaded =
-      tensor.is_external ? load_external(tensor, dtype, bytes) : load_embedded(tensor, dtype, bytes);
-  return dtype == DType::Bool ? with_plain_bools(loaded) : loaded;
+  const Tensor layout(dtype, tensor.dims, nullptr, nullptr);
+  if (tensor.is_sparse) return load_sparse(tensor, layout);
+  const auto read = [&](const Tensor& stored) {
+    return tensor.is_external ? load_external(tensor, stored) : load_embedded(tensor, stored);
+  };
+  if (dtype == DType::Bool) return with_plain_bools(read(layout));
+  // Six-bit codes are packed in raw data only.
+  const bool one_to_an_integer = bit_count(dtype) == 6 && !tensor.integers.empty();
+  if (bit_count(dtype) >= 8 || one_to_an_integer) return read(layout);
+  const auto bytes = static_cast<int64_t>(ops::packed_bytes(layout.count(), dtype));
+  return ops::unpack_bytes(read({DType::U8, {bytes}, nullptr, nullptr}).data(), dtype, tensor.dims);
 }
 
-Tensor TensorLoader::load_embedded(const proto::Tensor& tensor, DType dtype, size_t bytes) const {
+Tensor TensorLoader::load_sparse(const proto::Tensor& tensor, const Tensor& layout) {
+  if (layout.bytes() > kLargestSparseBytes) {
+    throw UnsupportedError(fmt::format("the sparse tensor {} would take {} bytes, and the limit is {}",
+                                       quote(tensor.name), layout.bytes(), kLargestSparseBytes));
+  }
+  const Tensor values = load(tensor.parts.at(0));
+  const int64_t count = values.count();
+  Tensor dense(layout.dtype(), layout.shape());
+  std::fill_n(dense.data(), dense.bytes(), std::byte{0});
+  if (count == 0) return dense;
+  const Tensor indices = load(tensor.parts.at(1));
+  if (!is_signed(indices.dtype()) ||
+      (indices.shape() != Integers{count} && indices.shape() != Integers{count, layout.rank()})) {
+    throw ModelError(fmt::format("the sparse tensor {} needs an integer index for each of its {} values",
+                                 quote(tensor.name), count));
+  }
+  const size_t element = size_of(layout.dtype());
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t position = sparse_position(tensor, indices, i, layout.count());
+    std::memcpy(dense.data() + (position * element), values.data() + (i * element), element);
+  }
+  return dense;
+}
+
+Tensor TensorLoader::load_embedded(const proto::Tensor& tensor, const Tensor& layout) const {
+  const DType dtype = layout.dtype();
   const size_t element = size_of(dtype);
   if (!tensor.integers.empty() && dtype != DType::F32 && dtype != DType::F64) {
-    expect_length(tensor, tensor.integers.size(), bytes / element, "elements");
+    expect_length(tensor, tensor.integers.size(), layout.count(), "elements");
     // The low bytes of each integer are the element, even where that is a 16-bit float.
-    Tensor copy(dtype, tensor.dims);
+    Tensor copy(dtype, layout.shape());
     for (size_t i = 0; i < tensor.integers.size(); ++i)
       std::memcpy(copy.data() + (i * element), &tensor.integers[i], element);
     return copy;
   }
   size_t found = 0;
   for (const std::string_view run : tensor.bytes) found += run.size();
-  expect_length(tensor, found, bytes, "bytes");
+  expect_length(tensor, found, layout.bytes(), "bytes");
   if (tensor.bytes.size() == 1) {
     const auto offset = tensor.bytes[0].data() - reinterpret_cast<const char*>(model_->data());
-    return {dtype, tensor.dims, model_->data() + offset, model_};
+    return {dtype, layout.shape(), model_->data() + offset, model_};
   }
-  Tensor copy(dtype, tensor.dims);
+  Tensor copy(dtype, layout.shape());
   char* end = reinterpret_cast<char*>(copy.data());
   for (const std::string_view run : tensor.bytes) end = std::ranges::copy(run, end).out;
   return copy;
 }
 
-Tensor TensorLoader::load_external(const proto::Tensor& tensor, DType dtype, size_t bytes) {
+Tensor TensorLoader::load_external(const proto::Tensor& tensor, const Tensor& layout) {
+  const size_t bytes = layout.bytes();
   const std::string_view location = external_field(tensor, "location").value_or("");
   if (location.empty())
     throw ModelError(fmt::format("the external tensor {} names no file", quote(tensor.name)));
@@ -125,7 +185,7 @@ Tensor TensorLoader::load_external(const proto::Tensor& tensor, DType dtype, siz
                     "truncated",
                     quote(tensor.name), bytes, offset, quote(location), file->size()));
   }
-  return {dtype, tensor.dims, file->data() + offset, file};
+  return {layout.dtype(), layout.shape(), file->data() + offset, file};
 }
 
 const std::shared_ptr<Storage>& TensorLoader::external_file(std::string_view location) {

@@ -8,8 +8,8 @@
 
 namespace supple::onnx {
 
-/// The dtype with this number in `TensorProto.DataType`. Throws UnsupportedError for strings, complex numbers
-/// and types of under a byte or 8-bit floats.
+/// The dtype with this number in `TensorProto.DataType`. Throws UnsupportedError for strings and complex
+/// numbers.
 DType dtype_of(int64_t data_type);
 
 /// Turns the tensors of one model into host tensors, which view the model's files wherever they can.
@@ -19,12 +19,15 @@ class TensorLoader {
   TensorLoader(std::shared_ptr<Storage> model, std::optional<std::filesystem::path> path)
       : model_(std::move(model)), path_(std::move(path)) {}
 
-  /// Throws ModelError unless the data is all there, and of the stated size.
+  /// Throws ModelError unless the data is all there, and of the stated size. Packed codes get a byte
+  /// each, and a sparse tensor is made dense.
   Tensor load(const proto::Tensor& tensor);
 
  private:
-  Tensor load_embedded(const proto::Tensor& tensor, DType dtype, size_t bytes) const;
-  Tensor load_external(const proto::Tensor& tensor, DType dtype, size_t bytes);
+  // `layout` is a view of nothing, with the type and shape to read.
+  Tensor load_sparse(const proto::Tensor& tensor, const Tensor& layout);
+  Tensor load_embedded(const proto::Tensor& tensor, const Tensor& layout) const;
+  Tensor load_external(const proto::Tensor& tensor, const Tensor& layout);
   const std::shared_ptr<Storage>& external_file(std::string_view location);
 
   std::shared_ptr<Storage> model_;

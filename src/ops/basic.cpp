@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/reshaping.h"
+#include "ops/coded.h"
 
 namespace supple::ops {
 
@@ -15,6 +16,8 @@ int64_t normalize_axis(int64_t axis, int rank) {
 Value constant(Graph& graph, const Tensor& value) { return graph.add(primitives::Constant(value)); }
 
 Value scalar(Graph& graph, double value, DType dtype) {
+  // Zero, or what comes nearest, has the code 0 in every coded type.
+  if (is_coded(dtype) && value != 0) return encode(scalar(graph, value, DType::F64), dtype);
   return constant(graph, Tensor::of(dtype, {}, {convert(Scalar::of_real(value), DType::F64, dtype)}));
 }
 
@@ -108,7 +111,10 @@ Value elementwise(ScalarOp op, std::vector<Value> operands) {
 }
 
 Value cast(Value x, DType dtype) {
-  return x.dtype() == dtype ? x : x.graph().add(primitives::Elementwise(ScalarOp::Cast, dtype), {x});
+  if (x.dtype() == dtype) return x;
+  if (is_coded(dtype)) return encode(x, dtype);
+  if (is_coded(x.dtype())) return cast(decode(x), dtype);
+  return x.graph().add(primitives::Elementwise(ScalarOp::Cast, dtype), {x});
 }
 
 }  // namespace supple::ops

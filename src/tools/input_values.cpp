@@ -26,6 +26,9 @@ void fill(const Tensor& tensor, Value input, const DimMap<Dim>& sizes, std::mt19
   const bool counts_up = is_integer(dtype) && tensor.rank() > 0 && mentions(name, "position");
   const std::optional<int64_t> limit = is_integer(dtype) ? largest_safe_index(input, sizes) : 1;
   const auto next = [&](int64_t position) {
+    // Codes with the two highest bits clear are small and finite in every coded type.
+    if (is_coded(dtype))
+      return Scalar::of_integer(static_cast<int64_t>(random() % (1U << (bit_count(dtype) - 2))));
     if (is_mask) return convert(Scalar::of_integer(1), DType::I64, dtype);
     if (is_float(dtype)) return Scalar::of_real((static_cast<double>(random() >> 11) * 0x1p-52) - 1);
     const auto draw = counts_up ? position % tensor.shape().back() : static_cast<int64_t>(random() >> 1);

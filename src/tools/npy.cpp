@@ -18,6 +18,7 @@ std::string type_code(DType dtype) {
   char kind = is_signed(dtype) ? 'i' : 'u';
   if (is_float(dtype)) kind = dtype == DType::BF16 ? 'V' : 'f';
   if (dtype == DType::Bool) kind = 'b';
+  if (is_coded(dtype)) kind = 'V';
   return kind + std::to_string(size_of(dtype));
 }
 

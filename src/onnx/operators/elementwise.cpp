@@ -3,15 +3,19 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "onnx/operators.h"
 #include "onnx/tensors.h"
 #include "ops/activations.h"
+#include "ops/coded.h"
 #include "ops/math.h"
 
 namespace supple::onnx {
 namespace {
 
 using enum ScalarOp;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <ScalarOp kOp>
 Value unary(NodeReader& node) {
@@ -65,11 +69,12 @@ Value error_function(NodeReader& node) {
   return is_float(x.dtype()) ? ops::erf(x) : ops::cast(ops::erf(ops::to_real(x)), x.dtype());
 }
 
+Value decoded(Value x) { return is_coded(x.dtype()) ? ops::decode(x) : x; }
+
 Value is_infinite(NodeReader& node) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const bool negative = node.flag("detect_negative", true);
   const bool positive = node.flag("detect_positive", true);
-  const Value x = node.input(0);
+  const Value x = decoded(node.input(0));
   if (!negative && !positive) return ops::broadcast_to(ops::scalar(x.graph(), 0, DType::Bool), x.shape());
   return ops::equal(negative && positive ? ops::abs(x) : x, positive ? kInfinity : -kInfinity);
 }
@@ -78,20 +83,29 @@ Value where(NodeReader& node) {
   return ops::elementwise(Select, {node.input(0), node.input(1), node.input(2)});
 }
 
-Value cast(NodeReader& node) {
-  node.ignore({"saturate", "round_mode"});  // They concern only 8-bit floats.
-  const DType dtype = dtype_of(node.integer("to"));
-  return ops::cast(node.input(0), dtype);
+Value cast_to(NodeReader& node, DType dtype) {
+  using enum ops::Encoding::Direction;
+  const ops::Encoding encoding = {node.flag("saturate", true),
+                                  node.choice<ops::Encoding::Direction>(
+                                      "round_mode", {{"up", Up}, {"down", Down}, {"nearest", Nearest}})};
+  Value x = node.input(0);
+  if (!is_coded(dtype) || x.dtype() == dtype) return ops::cast(x, dtype);
+  x = decoded(x);
+  // Before opset 24, an infinity did not saturate in these two formats.
+  if (node.opset() < 24 && is_float(x.dtype()) && (dtype == DType::F8E4M3FNUZ || dtype == DType::F8E5M2FNUZ))
+    x = ops::where(ops::equal(ops::abs(x), kInfinity), std::numeric_limits<double>::quiet_NaN(), x);
+  return ops::encode(x, dtype, encoding);
 }
 
-Value cast_like(NodeReader& node) {
-  node.ignore({"saturate", "round_mode"});
-  return ops::cast(node.input(0), node.input(1).dtype());
-}
+Value cast(NodeReader& node) { return cast_to(node, dtype_of(node.integer("to"))); }
+Value cast_like(NodeReader& node) { return cast_to(node, node.input(1).dtype()); }
 
 Value bit_cast(NodeReader& node) {
   const DType dtype = dtype_of(node.integer("to"));
-  return ops::bitcast(node.input(0), dtype);
+  const Value x = node.input(0);
+  expect(bit_count(x.dtype()) == bit_count(dtype),
+         fmt::format("{} and {} differ in width", long_name(x.dtype()), long_name(dtype)));
+  return ops::bitcast(x, dtype);
 }
 
 Value clip(NodeReader& node) {
@@ -178,7 +192,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"HardSwish", 14, plain<ops::hard_swish>},
     {"Identity", 1, [](NodeReader& node) { return node.input(0); }},
     {"IsInf", 10, is_infinite},
-    {"IsNaN", 9, plain<ops::is_nan>},
+    {"IsNaN", 9, [](NodeReader& node) { return ops::is_nan(decoded(node.input(0))); }},
     {"LeakyRelu", 6, leaky_relu},
     {"Less", 7, binary<Less>},
     {"LessOrEqual", 12, binary<LessEqual>},

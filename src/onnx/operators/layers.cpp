@@ -30,19 +30,6 @@ Value gemm(NodeReader& node) {
   return ops::gemm(a, b, node.optional_input(2), node.real("alpha", 1), node.real("beta", 1));
 }
 
-Value matmul_integer(NodeReader& node) {
-  const auto centred = [&](size_t position) {
-    const Value x = ops::cast(node.input(position), DType::I32);
-    Value zero = node.optional_input(position + 2);
-    if (!zero) return x;
-    // A vector of zero points runs along the rows of the left operand, and the columns of the right.
-    if (position == 0 && zero.rank() == 1 && x.rank() > 1) zero = ops::unsqueeze(zero, {1});
-    return x - ops::broadcast_to(ops::cast(zero, DType::I32), x.shape());
-  };
-  const Value left = centred(0);
-  return ops::matmul(left, centred(1));
-}
-
 // Before opset 13, softmax and its relatives took all the axes from `axis` on as one row.
 
 template <Value (*kSoftmax)(Value, const Integers&)>
@@ -121,11 +108,10 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Hardmax", 1, hardmax},
     {"InstanceNormalization", 6, instance_normalization},
     {"LRN", 1, local_response_normalization},
-    {"LayerNormalization", 17, layer_normalization},
+    {"LayerNormalization", 1, layer_normalization},
     {"LogSoftmax", 1, softmax<ops::log_softmax>},
     {"LpNormalization", 1, lp_normalization},
     {"MatMul", 1, [](NodeReader& node) { return ops::matmul(node.input(0), node.input(1)); }},
-    {"MatMulInteger", 10, matmul_integer},
     {"MeanVarianceNormalization", 9, mean_variance_normalization},
     {"RMSNormalization", 23, rms_normalization},
     {"Softmax", 1, softmax<ops::softmax>},

@@ -16,7 +16,7 @@ namespace {
 
 Value constant(NodeReader& node) {
   Graph& graph = node.graph();
-  if (node.has("sparse_value")) throw UnsupportedError("sparse tensors are not supported");
+  if (node.has("sparse_value")) return ops::constant(graph, node.tensor("sparse_value"));
   if (node.has("value_string") || node.has("value_strings"))
     throw UnsupportedError("the element type string is not supported");
   if (node.has("value_int")) return ops::sizes(graph, {}, {node.integer("value_int")});

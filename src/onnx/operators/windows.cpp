@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "onnx/operators.h"
+#include "onnx/operators/window_attributes.h"
 #include "ops/math.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
@@ -39,31 +40,15 @@ ops::Windows read_windows(NodeReader& node, const Shape& window) {
                                                           {"SAME_LOWER", SameLower}})};
 }
 
-ops::Windows pool_windows(NodeReader& node) {
-  const Integers window = node.integers("kernel_shape");
-  ops::Windows windows = read_windows(node, {window.begin(), window.end()});
-  windows.round_up = node.flag("ceil_mode") && node.text("auto_pad", "") != "VALID";
-  return windows;
-}
-
-ops::Windows filter_windows(NodeReader& node) {
-  const Value weight = node.input(1);
-  ops::expect_rank(weight, "the weight", 3);
-  const Integers stated = node.integers("kernel_shape", Integers());
-  const Shape shape = weight.shape();
-  return read_windows(
-      node, stated.empty() ? Shape(shape.begin() + 2, shape.end()) : Shape(stated.begin(), stated.end()));
-}
-
 Value conv(NodeReader& node) {
   return ops::conv(node.input(0), node.input(1), node.optional_input(2), node.integer("group", 1),
-                   filter_windows(node));
+                   filter_windows(node, node.input(1)));
 }
 
 Value conv_transpose(NodeReader& node) {
   using enum ops::Windows::Padding;
   const Value x = node.input(0);
-  ops::Windows windows = filter_windows(node);
+  ops::Windows windows = filter_windows(node, node.input(1));
   windows.check(x);
   const size_t rank = windows.window.size();
   const Integers added = node.integers("output_padding", Integers(rank, 0));
@@ -146,6 +131,21 @@ constexpr auto kOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+ops::Windows pool_windows(NodeReader& node) {
+  const Integers window = node.integers("kernel_shape");
+  ops::Windows windows = read_windows(node, {window.begin(), window.end()});
+  windows.round_up = node.flag("ceil_mode") && node.text("auto_pad", "") != "VALID";
+  return windows;
+}
+
+ops::Windows filter_windows(NodeReader& node, Value weight) {
+  ops::expect_rank(weight, "the weight", 3);
+  const Integers stated = node.integers("kernel_shape", Integers());
+  const Shape shape = weight.shape();
+  return read_windows(
+      node, stated.empty() ? Shape(shape.begin() + 2, shape.end()) : Shape(stated.begin(), stated.end()));
+}
 
 std::span<const Operator> window_operators() { return kOperators; }
 
