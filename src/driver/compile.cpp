@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "driver/kernels.h"
+#include "graph/control.h"
 #include "graph/text.h"
 #include "kernel/text.h"
 #include "passes/channels_last.h"
@@ -51,7 +52,12 @@ class Dump {
 };
 
 std::string to_text(const Program& program) {
-  return join(program.steps, [](const ProgramStep& step) { return supple::to_text(step.kernel); }, "\n");
+  return join(
+      program.steps,
+      [](const ProgramStep& step) {
+        return step.control ? "# " + step.kernel.name + "\n" : supple::to_text(step.kernel);
+      },
+      "\n");
 }
 
 std::string to_text(const KernelTable& kernels) {
@@ -71,28 +77,40 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
     graph = std::move(result);
     dump(stage, [&] { return to_text(*graph); });
   };
+  // Branches and the bodies of loops take every stage that is not about the model's signature.
+  const auto everywhere = [&](std::string_view stage, const Pass& pass) {
+    next(stage, apply_everywhere(*graph, pass));
+  };
   verify(source);
   next("import", rewrite(source));
-  next("sharpen", passes::sharpen_indices(*graph));
-  next("simplify", passes::simplify(*graph));
+  everywhere("sharpen", passes::sharpen_indices);
+  everywhere("simplify", passes::simplify);
   next("mask",
-       options.padding_mask.empty() ? rewrite(*graph) : passes::skip_padding(*graph, options.padding_mask));
+       options.padding_mask.empty() ? std::move(graph) : passes::skip_padding(*graph, options.padding_mask));
   next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, state)));
-  next("layout", passes::keep_channels_last(*passes::ungroup_channels(*graph)));
-  next("scales", passes::fold_scales(*graph));
-  next("padding", passes::place_padding(*graph));
-  next("winograd", options.winograd ? passes::use_winograd(*graph) : rewrite(*graph));
-  next("pack", passes::pack_weights(*graph, machine));
-  next("fold", passes::fold_constants(*graph));
+  everywhere("layout",
+             [](const Graph& each) { return passes::keep_channels_last(*passes::ungroup_channels(each)); });
+  everywhere("scales", passes::fold_scales);
+  everywhere("padding", passes::place_padding);
+  everywhere("winograd", [&](const Graph& each) {
+    return options.winograd ? passes::use_winograd(each) : rewrite(each);
+  });
+  everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
+  everywhere("fold", passes::fold_constants);
   verify(*graph);
   return passes::fuse(*graph, options.fuse);
 }
 
-void count(const Graph& graph) {
-  std::set<std::string_view> sources;
+void collect_sources(const Graph& graph, std::set<std::string_view>& sources) {
   for (const Node& node : graph.nodes()) {
     if (!node.source.empty() && !node.operands.empty()) sources.insert(node.source);
+    for (const Body& body : bodies_of(*node.primitive)) collect_sources(*body, sources);
   }
+}
+
+void count(const Graph& graph) {
+  std::set<std::string_view> sources;
+  collect_sources(graph, sources);
   ++compilations;
   compiled_ops += std::ssize(sources);
 }

@@ -26,6 +26,7 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
   std::vector<const Kernel*> distinct;
   std::vector<size_t> number_of_step;
   for (const ProgramStep& step : program.steps) {
+    if (step.control) continue;
     const auto [entry, is_new] = numbers.emplace(identity_of(step.kernel), distinct.size());
     if (is_new) distinct.push_back(&step.kernel);
     number_of_step.push_back(entry->second);
@@ -41,7 +42,9 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
     first_versions.push_back(static_cast<int>(table.versions.size()));
     std::ranges::move(versions, std::back_inserter(table.versions));
   }
-  for (const size_t number : number_of_step) table.first_version.push_back(first_versions[number]);
+  auto number = number_of_step.begin();
+  for (const ProgramStep& step : program.steps)
+    table.first_version.push_back(step.control ? -1 : first_versions[*number++]);
   return table;
 }
 

@@ -83,8 +83,7 @@ std::vector<bool> live_nodes(const Graph& graph) {
   for (const Output& output : graph.outputs()) live[output.value->id] = true;
   for (const Node& node : std::views::reverse(graph.nodes())) {
     const Value value(&node);
-    if (value.as<primitives::Input>() != nullptr || value.as<primitives::ReadSize>() != nullptr)
-      live[node.id] = true;
+    if (value.as<primitives::Input>() != nullptr || node.primitive->defined_size()) live[node.id] = true;
     if (!live[node.id]) continue;
     for (const Value& operand : node.operands) live[operand->id] = true;
   }
@@ -118,39 +117,6 @@ std::unique_ptr<Graph> rewrite(const Graph& graph, const RewriteRule& rule) {
     into->add_output({output.name, replacements[output.value->id], output.takes_over});
   }
   return into;
-}
-
-void verify(const Graph& graph) {
-  Facts facts = graph.facts();
-  DimSet defined;
-  for (const Value& input : graph.inputs()) {
-    for (const Dim& size : input.as<primitives::Input>()->shape) collect_symbols(size, defined);
-  }
-  for (const Node& node : graph.nodes()) {
-    const std::string where =
-        "%" + std::to_string(node.id) + " (" + std::string(node.primitive->name()) + ") ";
-    for (const Value& operand : node.operands) {
-      SUPPLE_CHECK(operand->graph == &graph && operand->id < node.id,
-                   where + "uses a value that is not before it");
-    }
-    if (const auto* readback = Value(&node).as<primitives::ReadSize>()) {
-      SUPPLE_CHECK(defined.insert(readback->size).second, where + "defines a symbol again");
-    }
-    DimSet used;
-    for (const Dim& size : node.type.shape) collect_symbols(size, used);
-    SUPPLE_CHECK(std::ranges::includes(defined, used, DimOrder()), where + "has a size that nothing defines");
-    try {
-      const TensorType type = infer(*node.primitive, node.operands, facts);
-      const auto equal = [&](const Dim& a, const Dim& b) { return facts.equal(a, b); };
-      SUPPLE_CHECK(type.dtype == node.type.dtype && std::ranges::equal(type.shape, node.type.shape, equal),
-                   where + "has the type " + node.type.str() + ", not " + type.str());
-    } catch (const ModelError& error) {
-      SUPPLE_BUG(where + error.what());
-    }
-  }
-  for (const Output& output : graph.outputs()) {
-    SUPPLE_CHECK(output.value && output.value->graph == &graph, "an output belongs to another graph");
-  }
 }
 
 }  // namespace supple

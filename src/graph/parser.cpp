@@ -22,10 +22,11 @@ auto located(const Token& where, Action action) {
 
 class GraphParser {
  public:
-  explicit GraphParser(std::string_view text) : lexer_(text) {}
+  GraphParser(Lexer& lexer, SymbolScope& symbols, Facts facts, int depth)
+      : lexer_(lexer), graph_(std::make_unique<Graph>(std::move(facts))), symbols_(symbols), depth_(depth) {}
 
   std::unique_ptr<Graph> parse() && {
-    while (!lexer_.at(Token::Kind::End)) {
+    while (depth_ == 0 ? !lexer_.at(Token::Kind::End) : !lexer_.accept("}")) {
       if (lexer_.at("size") && !lexer_.at("=", 1)) {
         parse_declaration(lexer_, symbols_);
       } else {
@@ -111,6 +112,9 @@ class GraphParser {
     const bool defines_sizes = input != nullptr || primitive->name() == ReadSize::kName;
     new_names_ = defines_sizes ? NewNames::AreSizes : NewNames::AreErrors;
     const std::vector<Value> operands = arguments(*primitive);
+    for (const Attribute& attribute : primitive->attributes()) {
+      if (auto* const* body = std::get_if<Body*>(&attribute.field)) read(**body);
+    }
 
     const Value result = located(operation, [&] {
       if (op) complete(dynamic_cast<Elementwise&>(*primitive), *op, operands);
@@ -167,7 +171,13 @@ class GraphParser {
     Lexer::fail(start, "the type is " + value->type.str() + ", not " + stated.str());
   }
 
-  void read(Body& /*body*/) {}
+  void read(Body& body) {
+    constexpr int kDeepest = 100;
+    if (depth_ == kDeepest) Lexer::fail(lexer_.peek(), "bodies nest too deeply");
+    lexer_.expect("{");
+    lexer_.expect_line_end();
+    body = GraphParser(lexer_, symbols_, graph_->facts().inherited(), depth_ + 1).parse();
+  }
   void read(bool& value) { value = lexer_.scalar(DType::Bool).integer != 0; }
   void read(int64_t& value) { value = lexer_.integer(); }
   void read(DType& dtype) { dtype = lexer_.dtype(); }
@@ -207,15 +217,20 @@ class GraphParser {
     for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, elements[elements.size() == 1 ? 0 : i]);
   }
 
-  Lexer lexer_;
-  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
-  SymbolScope symbols_;
+  Lexer& lexer_;
+  std::unique_ptr<Graph> graph_;
+  SymbolScope& symbols_;
+  int depth_;
   NewNames new_names_ = NewNames::AreErrors;
   std::map<std::string, Value> values_;
 };
 
 }  // namespace
 
-std::unique_ptr<Graph> parse_graph(std::string_view text) { return GraphParser(text).parse(); }
+std::unique_ptr<Graph> parse_graph(std::string_view text) {
+  Lexer lexer(text);
+  SymbolScope symbols;
+  return GraphParser(lexer, symbols, {}, 0).parse();
+}
 
 }  // namespace supple

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "graph/control.h"
 #include "graph/text.h"
 #include "shape/dim_text.h"
 
@@ -7,22 +8,21 @@ namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
 
-DimSet symbols_of(const Graph& graph) {
-  DimSet symbols;
+void collect_symbols(const Graph& graph, DimSet& symbols) {
   const auto collect = [&](const Shape& sizes) {
-    for (const Dim& size : sizes) collect_symbols(size, symbols);
+    for (const Dim& size : sizes) supple::collect_symbols(size, symbols);
   };
   for (const Node& node : graph.nodes()) {
     for (const Attribute& attribute : node.primitive->read_attributes()) {
       if (auto* const* shape = std::get_if<Shape*>(&attribute.field)) collect(**shape);
       if (auto* const* size = std::get_if<Dim*>(&attribute.field)) collect({**size});
     }
+    for (const Body& body : bodies_of(*node.primitive)) collect_symbols(*body, symbols);
   }
   for (const Requirement& requirement : graph.facts().requirements()) {
     collect({requirement.value});
     collect(requirement.message.sizes());
   }
-  return symbols;
 }
 
 /// Whether its value says what it is, so that an only attribute needs no name.
@@ -34,7 +34,8 @@ bool speaks_for_itself(const Attribute& attribute) {
 
 class GraphPrinter {
  public:
-  GraphPrinter(const Graph& graph, int64_t most_elements) : graph_(graph), most_elements_(most_elements) {
+  GraphPrinter(const Graph& graph, int64_t most_elements, SymbolNames& symbols)
+      : graph_(graph), most_elements_(most_elements), symbols_(symbols) {
     for (const Node& node : graph.nodes()) values_.push_back(fmt::format("%{}", node.id));
     std::set<std::string> labels;
     for (const Value& input : graph.inputs()) {
@@ -43,16 +44,19 @@ class GraphPrinter {
     }
   }
 
-  std::string print() {
-    std::string lines = symbols_.declaration(symbols_of(graph_));
-    for (const Requirement& requirement : graph_.facts().requirements()) lines += line(requirement);
+  std::string print(const std::string& indent) {
+    std::string lines;
+    for (const Requirement& requirement : graph_.facts().requirements()) lines += indent + line(requirement);
     std::string source;
     for (const Node& node : graph_.nodes()) {
-      if (node.source != source) lines += "source " + quote(source = node.source) + "\n";
-      lines += values_[node.id] + " = " + definition(Value(&node)) + "\n";
+      if (node.source != source) lines += indent + "source " + quote(source = node.source) + "\n";
+      lines += indent + values_[node.id] + " = " + definition(Value(&node));
+      for (const Body& body : bodies_of(*node.primitive))
+        lines += " {\n" + GraphPrinter(*body, most_elements_, symbols_).print(indent + "  ") + indent + "}";
+      lines += "\n";
     }
     for (const Output& output : graph_.outputs()) {
-      lines += "output " + name_text(output.name) + " = " + values_[output.value->id];
+      lines += indent + "output " + name_text(output.name) + " = " + values_[output.value->id];
       if (output.takes_over) lines += " takes_over " + values_[graph_.inputs()[*output.takes_over]->id];
       lines += "\n";
     }
@@ -88,7 +92,9 @@ class GraphPrinter {
       append_attributes(*value->primitive, arguments);
     }
     const std::string call = fmt::format("{}({})", name, join(arguments));
-    return value.as<Constant>() != nullptr ? call : call + " : " + text(value.dtype()) + text(value.shape());
+    return value.as<Constant>() != nullptr || value->primitive->role() == Role::Control
+               ? call
+               : call + " : " + text(value.dtype()) + text(value.shape());
   }
 
   void append_attributes(const Primitive& original, std::vector<std::string>& arguments) {
@@ -96,7 +102,7 @@ class GraphPrinter {
     simplify_attributes(*primitive, graph_.facts());
     const std::vector<Attribute> attributes = primitive->attributes();
     for (const Attribute& attribute : attributes) {
-      if (attribute.is_implied) continue;
+      if (attribute.is_implied || std::holds_alternative<Body*>(attribute.field)) continue;
       const std::string value = std::visit([&](const auto* field) { return text(*field); }, attribute.field);
       const bool bare = attributes.size() == 1 && speaks_for_itself(attribute);
       arguments.push_back(bare ? value : fmt::format("{}={}", attribute.name, value));
@@ -125,7 +131,7 @@ class GraphPrinter {
 
   const Graph& graph_;
   int64_t most_elements_;
-  SymbolNames symbols_;
+  SymbolNames& symbols_;
   /// The name of each node, by id.
   std::vector<std::string> values_;
 };
@@ -133,7 +139,11 @@ class GraphPrinter {
 }  // namespace
 
 std::string to_text(const Graph& graph, int64_t most_elements) {
-  return GraphPrinter(graph, most_elements).print();
+  DimSet symbols;
+  collect_symbols(graph, symbols);
+  SymbolNames names;
+  const std::string declaration = names.declaration(symbols);
+  return declaration + GraphPrinter(graph, most_elements, names).print("");
 }
 
 }  // namespace supple

@@ -6,9 +6,19 @@
 
 namespace supple {
 
+class Primitive;
+
 /// A tensor that exists in memory while a program runs.
 struct ProgramBuffer {
-  enum class Kind : std::uint8_t { Input, Constant, Output, Temporary };
+  enum class Kind : std::uint8_t {
+    Input,
+    Constant,
+    Output,
+    Temporary,
+    /// What a branch or a loop hands to its body, takes from it or gives as a result. It says where those
+    /// lie.
+    Handed,
+  };
 
   Kind kind;
   /// The user's name for an input or output; else a made-up one, such as "t12".
@@ -17,6 +27,33 @@ struct ProgramBuffer {
   TensorType type;
   /// A constant's elements.
   Tensor value = {};
+};
+
+/// The steps of a branch or of a loop's body. They follow the step that runs them, and any body before.
+struct ProgramBody {
+  /// One past the position of its last step.
+  int end = 0;
+  /// The buffers of a loop's carried inputs.
+  std::vector<int> carried = {};
+  std::vector<int> results = {};
+  std::vector<Requirement> requirements = {};
+};
+
+/// What the host program does in a step with no kernel.
+struct ProgramControl {
+  /// A symbol that takes the size of an axis of a result.
+  struct Size {
+    Symbol symbol;
+    int64_t result;
+    int64_t axis;
+  };
+
+  /// An If, a While or a Draw.
+  std::shared_ptr<const Primitive> primitive;
+  std::vector<ProgramBody> bodies = {};
+  std::vector<Size> sizes = {};
+  /// The position among the results of each of the step's outputs.
+  std::vector<int64_t> results = {};
 };
 
 /// One fusion group, as a kernel and the buffers that it is given.
@@ -29,6 +66,8 @@ struct ProgramStep {
   std::vector<std::string> sources;
   /// A symbol that takes its value from the step's only output.
   std::optional<Symbol> defines = {};
+  /// With this, the kernel has only a name.
+  std::optional<ProgramControl> control = {};
 };
 
 struct ProgramOutput {
@@ -44,6 +83,12 @@ struct Program {
   std::vector<ProgramStep> steps;
   std::vector<ProgramOutput> outputs;
   std::vector<Requirement> requirements;
+
+  /// Returns the buffer's number.
+  int add(ProgramBuffer buffer) {
+    buffers.push_back(std::move(buffer));
+    return static_cast<int>(buffers.size()) - 1;
+  }
 };
 
 }  // namespace supple

@@ -16,7 +16,7 @@ struct NotSymbolic {};
 
 bool may_carry_shape(Value value) {
   const std::optional<int64_t> count = product(value.shape()).constant();
-  return !is_float(value.dtype()) && value.dtype() != DType::U64 && count &&
+  return !is_float(value.dtype()) && !is_coded(value.dtype()) && value.dtype() != DType::U64 && count &&
          *count <= kMostSymbolicElements && constant_shape(value.shape());
 }
 
@@ -160,7 +160,9 @@ std::optional<Elements> SymbolicEvaluator::elements(Value value) {
 }
 
 std::optional<Elements> SymbolicEvaluator::compute(Value value) {
-  if (!may_carry_shape(value) || value.as<primitives::Input>() != nullptr) return std::nullopt;
+  if (!may_carry_shape(value) || value.as<primitives::Input>() != nullptr ||
+      value->primitive->role() == Role::Control || !value->primitive->routine().empty())
+    return std::nullopt;
   if (const auto* readback = value.as<primitives::ReadSize>()) return Elements{readback->size};
   if (const auto* sizes = value.as<primitives::Sizes>()) return sizes->values;
   if (const auto* constant = value.as<primitives::Constant>()) {

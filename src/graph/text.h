@@ -17,6 +17,7 @@
 //
 // A node is a primitive, or a scalar op, with its operands and then its attributes. Attributes may be given
 // by position or by name, and one that is left out keeps its default. `cast(x, dtype=i32)` states its result.
+// The bodies of an `if` or a `while` follow its closing parenthesis, each as such lines in braces.
 namespace supple {
 
 /// The graph's text form. Constants of more than `most_elements` are elided, and such text does not parse

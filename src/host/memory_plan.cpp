@@ -32,6 +32,15 @@ MemoryPlan plan_memory(const Program& program) {
     for (const int buffer : program.steps[position].outputs) last_use[buffer] = position;
   }
 
+  // An arena's sizes must be known, and its steps run, whenever it is allocated.
+  std::set<int> starts;
+  for (int position = 0; position < std::ssize(program.steps); ++position) {
+    const ProgramStep& step = program.steps[position];
+    if (step.defines || step.control) starts.insert(position + 1);
+    if (!step.control) continue;
+    for (const ProgramBody& body : step.control->bodies) starts.insert(body.end);
+  }
+
   MemoryPlan plan(1);
   std::vector<bool> placed(program.buffers.size());
   std::vector<int> free;
@@ -60,7 +69,7 @@ MemoryPlan plan_memory(const Program& program) {
       if (last_use[entry.first] == position) free.push_back(entry.second);
       return last_use[entry.first] == position;
     });
-    if (step.defines) {
+    if (starts.contains(position + 1)) {
       plan.push_back({position + 1, {}});
       free.clear();
       occupied.clear();

@@ -11,8 +11,8 @@ struct Slot {
   std::vector<int> buffers;
 };
 
-/// One allocation. A program has a single arena, unless it reads sizes back: then a new one starts after
-/// each.
+/// One allocation. A program has a single arena, but a new one starts after each size that it reads back, and
+/// at each end of a body.
 struct Arena {
   /// The step before which it is allocated.
   int first_step = 0;

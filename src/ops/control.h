@@ -18,9 +18,16 @@ class Region {
   /// Ends the region. Its inputs are those added by hand, and then one for each of `captured()`.
   Body finish(const std::vector<Value>& results);
   const std::vector<Value>& captured() const { return captured_; }
+  /// Whether a size has its value outside the region too.
+  bool is_outer(const Dim& size) const;
 
  private:
+  /// A copy of a value that few nodes compute from constants and sizes alone; else null.
+  Value rebuild(Value outside);
+
   Graph& outer_;
+  /// The region's own symbols are newer than this.
+  Symbol start_ = Symbol::size("start");
   std::shared_ptr<Graph> graph_;
   std::vector<Value> captured_;
   std::unordered_map<int, Value> inside_;

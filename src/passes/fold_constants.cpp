@@ -45,7 +45,7 @@ std::vector<Value> find_roots(const Graph& graph) {
   std::vector<Value> roots;
   for (const Node& node : std::views::reverse(graph.nodes())) {
     const Value value(&node);
-    if (!needed[node.id] && value.as<ReadSize>() == nullptr) continue;
+    if (!needed[node.id] && !node.primitive->defined_size()) continue;
     if (constant[node.id] && value.as<Broadcast>() == nullptr && value.as<Iota>() == nullptr) {
       roots.push_back(value);
     } else {

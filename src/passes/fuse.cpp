@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/control.h"
 #include "graph/reshaping.h"
 #include "passes/inliner.h"
 #include "passes/placement.h"
@@ -43,6 +44,10 @@ std::vector<Unit> make_units(const Graph& graph, bool across_sources, std::vecto
     Unit& unit = units.emplace_back();
     unit.root = Value(&node);
     unit.head = epilogue == placement.epilogues.end() ? unit.root : epilogue->second.front();
+    if (node.primitive->role() == Role::Control || !node.primitive->routine().empty()) {
+      unit.nodes = {unit.root};
+      continue;
+    }
     unit.statements = inliner.statements(unit.head);
     if (unit.head != unit.root)
       unit.statements.push_back(epilogue_of(unit.statements.front(), epilogue->second, inliner));
@@ -62,48 +67,45 @@ std::string name_of(const std::vector<Unit>& group) {
 /// Gives groups their buffers, and their kernels names that do not depend on where in the model they stand.
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(const Graph& graph) : graph_(graph) {
-    for (const Value& input : graph.inputs()) {
-      const Input& declared = *input.as<Input>();
-      buffer_of_[input->id] =
-          add_buffer({ProgramBuffer::Kind::Input, declared.label, {declared.dtype, declared.shape}});
+  /// `inputs` and `outputs` are the buffers of the graph's own.
+  ProgramBuilder(const Graph& graph, bool across_sources, const std::vector<int>& inputs,
+                 std::vector<int> outputs, Program& program)
+      : graph_(graph), across_sources_(across_sources), outputs_(std::move(outputs)), program_(program) {
+    for (size_t i = 0; i < inputs.size(); ++i) buffer_of_[graph.inputs()[i]->id] = inputs[i];
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Value value = graph.outputs()[i].value;
+      if (value->primitive->role() != Role::Stored) buffer_of_.emplace(value->id, outputs_[i]);
     }
-    for (const Output& output : graph.outputs()) {
-      const int buffer = add_buffer({ProgramBuffer::Kind::Output, output.name, output.value->type});
-      program_.outputs.push_back({output.name, buffer});
-      if (output.value->primitive->role() != Role::Stored) buffer_of_.emplace(output.value->id, buffer);
-    }
-    program_.requirements = graph.facts().requirements();
   }
 
-  Program build(bool across_sources) {
+  void append_steps() {
     const std::vector<std::vector<Unit>> groups =
-        stitch_rows(make_units(graph_, across_sources, failures_), across_sources);
+        stitch_rows(make_units(graph_, across_sources_, failures_), across_sources_);
     for (const std::vector<Unit>& group : groups) note_reads(group);
     for (const std::vector<Unit>& group : groups) add_group(group);
     // An output that is an input, a constant or another output gets a copy of its own.
-    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
       const Value value = graph_.outputs()[i].value;
       const int source = buffer_for(value);
-      if (source != program_.outputs[i].buffer)
-        program_.steps.push_back(copy_step(value->type, source, program_.outputs[i].buffer));
+      if (source != outputs_[i]) program_.steps.push_back(copy_step(value->type, source, outputs_[i]));
     }
-    for (size_t i = 0; i < program_.outputs.size(); ++i) {
-      if (const std::optional<int> input = graph_.outputs()[i].takes_over)
-        take_over(program_, program_.outputs[i], *input);
-    }
-    return std::move(program_);
   }
 
  private:
-  int add_buffer(ProgramBuffer buffer) {
-    program_.buffers.push_back(std::move(buffer));
-    return static_cast<int>(program_.buffers.size()) - 1;
+  int add_buffer(ProgramBuffer buffer) { return program_.add(std::move(buffer)); }
+  int add_handed(const TensorType& type) {
+    return add_buffer({ProgramBuffer::Kind::Handed, "h" + std::to_string(program_.buffers.size()), type});
   }
+  ProgramStep& step_of(Value control) { return program_.steps[control_steps_.at(control->id)]; }
 
   int buffer_for(Value value) {
     if (const auto found = buffer_of_.find(value->id); found != buffer_of_.end()) return found->second;
-    const std::string number = std::to_string(value->id);
+    if (const auto* result = value.as<Result>()) {
+      ProgramStep& step = step_of(value->operands[0]);
+      step.control.value().results.push_back(result->index);
+      return buffer_of_[value->id] = step.outputs.emplace_back(add_handed(value->type));
+    }
+    const std::string number = std::to_string(program_.buffers.size());
     const auto* constant = value.as<Constant>();
     return buffer_of_[value->id] =
                constant != nullptr
@@ -113,14 +115,54 @@ class ProgramBuilder {
 
   /// Records which values are read from outside the group that writes them.
   void note_reads(const std::vector<Unit>& group) {
-    std::set<std::string> written;
+    std::set<int> written;
     for (const Unit& unit : group) {
-      for (const Statement& statement : unit.statements) {
-        written.insert(statement.target);
-        for (const Expr& read : reads_of(statement)) {
-          if (!written.contains(read->name)) escaping_.insert(node_id(read->name));
-        }
+      for (const Statement& statement : unit.statements) written.insert(node_id(statement.target));
+      for (const int id : unit.reads()) {
+        if (!written.contains(id)) escaping_.insert(id);
       }
+    }
+  }
+
+  void add_routine(ProgramStep step, Value value) {
+    step.kernel.routine = value->primitive->routine();
+    for (const Value& operand : value->operands) {
+      step.kernel.inputs.push_back({"x" + std::to_string(step.inputs.size()), operand->type});
+      step.inputs.push_back(buffer_for(operand));
+    }
+    step.kernel.outputs = {{"y0", value->type}};
+    step.outputs = {buffer_for(value)};
+    program_.steps.push_back(std::move(step));
+  }
+
+  void add_control(ProgramStep step, Value value) {
+    if (const auto* size = value.as<ResultSize>()) {
+      step_of(value->operands[0])
+          .control.value()
+          .sizes.push_back({size->defined_size().value(), size->index, size->axis});
+      return;
+    }
+    for (const Value& operand : value->operands) step.inputs.push_back(buffer_for(operand));
+    const std::vector<int> operands = step.inputs;
+    step.control = {value->primitive};
+    control_steps_[value->id] = program_.steps.size();
+    program_.steps.push_back(std::move(step));
+
+    const int64_t carried = value.as<While>() != nullptr ? value.as<While>()->carried : 0;
+    auto operand = operands.begin();
+    for (const Body& graph : bodies_of(*value->primitive)) {
+      ProgramBody body{.requirements = graph->facts().requirements()};
+      // What a body captures stays in its own buffer.
+      std::vector<int> inputs(operand, operand + std::ssize(graph->inputs()));
+      operand += std::ssize(inputs);
+      for (int64_t i = 0; i < carried; ++i) {
+        const Input& declared = *graph->inputs()[i].as<Input>();
+        inputs[i] = body.carried.emplace_back(add_handed({declared.dtype, declared.shape}));
+      }
+      for (const Output& output : graph->outputs()) body.results.push_back(add_handed(output.value->type));
+      ProgramBuilder(*graph, across_sources_, inputs, body.results, program_).append_steps();
+      body.end = static_cast<int>(program_.steps.size());
+      step_of(value).control.value().bodies.push_back(std::move(body));
     }
   }
 
@@ -139,7 +181,9 @@ class ProgramBuilder {
     }
     const Value last = group.back().root;
     escaping_.insert(last->id);
-    if (const auto* readback = last.as<ReadSize>()) step.defines = Symbol::from(readback->size);
+    if (last->primitive->role() == Role::Control) return add_control(step, last);
+    if (statements.empty()) return add_routine(step, last);
+    step.defines = last->primitive->defined_size();
     if (last->primitive->role() != Role::Opaque) return add_step(step, statements);
     // Each of these statements has loops of its own, and must see all that the one before wrote.
     for (const Statement& statement : statements) add_step(step, {statement});
@@ -185,7 +229,11 @@ class ProgramBuilder {
   }
 
   const Graph& graph_;
-  Program program_;
+  bool across_sources_;
+  std::vector<int> outputs_;
+  Program& program_;
+  /// The position of each control node's step.
+  std::map<int, size_t> control_steps_;
   std::vector<FailureText> failures_;
   std::map<int, int> buffer_of_;
   std::set<int> escaping_;
@@ -193,6 +241,26 @@ class ProgramBuilder {
 
 }  // namespace
 
-Program fuse(const Graph& graph, bool across_sources) { return ProgramBuilder(graph).build(across_sources); }
+Program fuse(const Graph& graph, bool across_sources) {
+  Program program;
+  program.requirements = graph.facts().requirements();
+  std::vector<int> inputs;
+  for (const Value& input : graph.inputs()) {
+    const Input& declared = *input.as<Input>();
+    inputs.push_back(
+        program.add({ProgramBuffer::Kind::Input, declared.label, {declared.dtype, declared.shape}}));
+  }
+  std::vector<int> outputs;
+  for (const Output& output : graph.outputs()) {
+    outputs.push_back(program.add({ProgramBuffer::Kind::Output, output.name, output.value->type}));
+    program.outputs.push_back({output.name, outputs.back()});
+  }
+  ProgramBuilder(graph, across_sources, inputs, outputs, program).append_steps();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (const std::optional<int> input = graph.outputs()[i].takes_over)
+      take_over(program, program.outputs[i], *input);
+  }
+  return program;
+}
 
 }  // namespace supple::passes

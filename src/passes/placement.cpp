@@ -143,7 +143,8 @@ class Placer {
       const Value operand = value->operands[i];
       const bool tiled_view =
           i == 0 && value->primitive->role() == Role::Contraction && operand->primitive->role() == Role::View;
-      if (value->primitive->needs_stored(static_cast<int>(i)) || (tiled_view && !is_walkable(operand, value)))
+      if (value->primitive->needs_stored(static_cast<int>(i)) || !value->primitive->routine().empty() ||
+          (tiled_view && !is_walkable(operand, value)))
         pinned_[operand->id] = true;
       const Use next = pass_on(stored ? Use{.root = value->id, .user = {}} : *use, value, i);
       std::optional<Use>& earlier = uses_[operand->id];

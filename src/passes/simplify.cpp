@@ -151,7 +151,7 @@ Value fold_small(Value value) {
 std::unique_ptr<Graph> simplify(const Graph& graph) {
   SymbolicEvaluator evaluator;
   return rewrite(graph, [&](Graph& into, Value old, const Values& operands) {
-    if (operands.empty() || old.as<ReadSize>() != nullptr) return Value();
+    if (operands.empty() || old->primitive->defined_size()) return Value();
     const Value result = add_simplified(into, old, operands);
     const std::optional<Integers> shape = constant_shape(result.shape());
     const bool is_computed = result.as<Constant>() == nullptr && !uniform_source(result);

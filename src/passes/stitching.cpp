@@ -71,13 +71,11 @@ class Stitcher {
     std::map<int, int> unit_of_node;
     for (int position = 0; position < std::ssize(units_); ++position) {
       const Unit& unit = units_[position];
-      for (const Statement& statement : unit.statements) {
-        for (const Expr& read : reads_of(statement)) {
-          const auto writer = unit_of_node.find(node_id(read->name));
-          if (writer == unit_of_node.end()) continue;
-          writers_[position].insert(writer->second);
-          readers_[writer->second].insert(position);
-        }
+      for (const int id : unit.reads()) {
+        const auto writer = unit_of_node.find(id);
+        if (writer == unit_of_node.end()) continue;
+        writers_[position].insert(writer->second);
+        readers_[writer->second].insert(position);
       }
       unit_of_node[unit.root->id] = position;
       groups_.push_back(
@@ -107,6 +105,7 @@ class Stitcher {
 
  private:
   static bool fits_rows(const Unit& unit, const Shape& rows, int64_t row_length) {
+    if (unit.statements.empty()) return false;
     const Shape extents = extents_of(indices_of(unit));
     if (reduces_rows(unit)) return extents == rows;
     if (is_batched_product(unit)) return !rows.empty() && Shape(extents.begin(), extents.end() - 1) == rows;
@@ -168,6 +167,16 @@ class Stitcher {
 };
 
 }  // namespace
+
+std::vector<int> Unit::reads() const {
+  std::vector<int> ids;
+  for (const Statement& statement : statements) {
+    for (const Expr& read : reads_of(statement)) ids.push_back(node_id(read->name));
+  }
+  if (!statements.empty()) return ids;
+  for (const Value& operand : root->operands) ids.push_back(operand->id);
+  return ids;
+}
 
 std::vector<std::vector<Unit>> stitch_rows(std::vector<Unit> units, bool across_sources) {
   return Stitcher(std::move(units)).run(across_sources);

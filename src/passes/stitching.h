@@ -10,10 +10,13 @@ struct Unit {
   /// The reduction or contraction that it starts with, or else the root.
   Value head;
   /// Tensors are named after their nodes. Two statements with the same indices are a reduction and its
-  /// epilogue.
+  /// epilogue. A routine or a control node has none, and reads its operands.
   std::vector<Statement> statements;
   /// The nodes that went into it.
   std::vector<Value> nodes;
+
+  /// The ids of the stored values that it reads.
+  std::vector<int> reads() const;
 };
 
 /// The second half of fusion: joins units that work on the same rows, around the reductions of those rows, so

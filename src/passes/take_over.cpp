@@ -15,6 +15,9 @@ std::string name_in(const std::vector<KernelTensor>& tensors, const std::vector<
 bool can_overwrite(const Program& program, int output, int input) {
   bool written = false;
   for (const ProgramStep& step : program.steps) {
+    // Steps under control run in another order, and a routine's reads are not known.
+    if (step.control || (!step.kernel.routine.empty() && std::ranges::count(step.inputs, input) != 0))
+      return false;
     const std::string target = name_in(step.kernel.outputs, step.outputs, output);
     const std::string source = name_in(step.kernel.inputs, step.inputs, input);
     // The statements of a kernel interleave, so only the writing one may read the input, and only in place.
@@ -50,12 +53,14 @@ void read_through_output(ProgramStep& step, int output, int input) {
 /// Whether all that a step does is to assign elements to themselves, as the copy that starts a scatter does
 /// once it runs in place.
 bool does_nothing(const ProgramStep& step) {
-  return !step.defines && std::ranges::all_of(step.kernel.statements, [](const Statement& statement) {
-    const Expr& value = statement.value;
-    if (statement.reduction || value->kind != ExprKind::Read || value->name != statement.target) return false;
-    const std::optional<std::vector<Dim>> at = to_dims(value->operands);
-    return at && at == to_dims(statement.subscripts);
-  });
+  return !step.defines && step.kernel.routine.empty() &&
+         std::ranges::all_of(step.kernel.statements, [](const Statement& statement) {
+           const Expr& value = statement.value;
+           if (statement.reduction || value->kind != ExprKind::Read || value->name != statement.target)
+             return false;
+           const std::optional<std::vector<Dim>> at = to_dims(value->operands);
+           return at && at == to_dims(statement.subscripts);
+         });
 }
 
 }  // namespace

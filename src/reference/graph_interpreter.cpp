@@ -1,63 +1,17 @@
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/text.h"
-#include "graph/lowering.h"
-#include "graph/reshaping.h"
+#include "graph/control.h"
 #include "reference/reference.h"
-#include "reference/weight_arithmetic.h"
 #include "shape/bounds.h"
 
 namespace supple::reference {
 namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
-
-Integers bound_shape(const Shape& shape, const Bindings& sizes) {
-  Integers result;
-  for (const Dim& size : shape) result.push_back(substitute(size, sizes).constant_term());
-  return result;
-}
-
-Tensor pack(const Tensor& source, const Integers& shape) {
-  const int64_t width = shape[3];
-  const int64_t columns = source.shape()[2];
-  Tensor packed(source.dtype(), shape);
-  if (columns % width != 0) std::memset(packed.data(), 0, packed.bytes());
-  const Integers& to = packed.strides();
-  for (int64_t panel = 0; panel < shape[1]; ++panel) {
-    const Integers part = {shape[0], shape[2], std::min(width, columns - (panel * width))};
-    source.view(part, source.strides(), panel * width * source.strides()[2])
-        .copy_to(packed.view(part, {to[0], to[2], 1}, panel * to[1]));
-  }
-  return packed;
-}
-
-/// The result of a primitive that only changes strides or copies runs. Weights take these paths, and are
-/// large.
-std::optional<Tensor> rearrange(Value value, const Tensor& x, const Integers& shape) {
-  if (const auto* transpose = value.as<Transpose>())
-    return x.view(shape, permute(x.strides(), transpose->order));
-  if (value.as<Pack>() != nullptr) return pack(x, shape);
-  if (value.as<Broadcast>() != nullptr) {
-    Integers strides = x.strides();
-    for (int axis = 0; axis < x.rank(); ++axis) strides[axis] *= x.shape()[axis] == 1 ? 0 : 1;
-    return x.view(shape, strides);
-  }
-  if (value.as<Reshape>() == nullptr) return std::nullopt;
-  // Adding or dropping axes of size 1 keeps the other strides.
-  Integers strides(shape.size(), 0);
-  int from = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    while (from < x.rank() && x.shape()[from] == 1) ++from;
-    if (from == x.rank() || x.shape()[from] != shape[axis])
-      return x.dense().view(shape, dense_strides(shape));
-    strides[axis] = x.strides()[from++];
-  }
-  return x.view(shape, strides);
-}
+using Tensors = std::vector<Tensor>;
 
 void bind_input(Value input, const Tensor& tensor, Bindings& sizes) {
   const Input& declared = *input.as<Input>();
@@ -86,76 +40,111 @@ void check_requirements(const Facts& facts, const Bindings& sizes) {
   }
 }
 
-}  // namespace
+int64_t value_of(const Dim& size, const Bindings& sizes) { return substitute(size, sizes).constant_term(); }
 
-Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& sizes, Mode mode) {
-  if (const auto* constant = value.as<Constant>()) return constant->value;
-  if (operands.size() == 1) {
-    if (auto moved = rearrange(value, operands[0], bound_shape(value.shape(), sizes))) return *moved;
+/// `empty` has the type of a stack of no parts.
+Tensor stack(const Tensors& parts, const Tensor& empty) {
+  if (parts.empty()) return empty;
+  const Tensor& first = parts.front();
+  Integers shape = first.shape();
+  shape.insert(shape.begin(), std::ssize(parts));
+  Tensor all(first.dtype(), shape);
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    if (parts[i].shape() != first.shape())
+      throw InputError("a stacked result changes its shape between steps");
+    parts[i].copy_to(all.view(first.shape(), dense_strides(first.shape()), i * first.count()));
   }
-  return run(kernel_of(value), operands, sizes, mode)[0];
+  return all;
 }
+
+class Interpreter {
+ public:
+  explicit Interpreter(Mode mode) : mode_(mode) {}
+
+  /// Adds the sizes that the graph defines to `sizes`.
+  Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs, Bindings& sizes) {
+    Tensors values(graph.nodes().size());
+    std::map<int, Tensors> results;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Shape& shape = graph.inputs()[i].as<Input>()->shape;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (Symbol::from(shape[axis])) sizes.emplace(shape[axis], inputs[i].shape()[axis]);
+      }
+      values[graph.inputs()[i]->id] = inputs[i];
+    }
+    check_requirements(graph.facts(), sizes);
+
+    const std::vector<bool> live = live_nodes(graph);
+    for (const Node& node : graph.nodes()) {
+      const Value value(&node);
+      if (!live[node.id] || value.as<Input>() != nullptr) continue;
+      Tensors operands;
+      for (const Value& operand : node.operands) operands.push_back(values[operand->id]);
+      if (const auto* result = value.as<Result>()) {
+        values[node.id] = results.at(node.operands[0]->id).at(result->index);
+      } else if (const auto* size = value.as<ResultSize>()) {
+        sizes.emplace(size->size, results.at(node.operands[0]->id).at(size->index).shape().at(size->axis));
+      } else if (const auto* draw = value.as<Draw>()) {
+        sizes.emplace(draw->size, draws_++);
+      } else if (const auto* choice = value.as<If>()) {
+        results[node.id] = run_branch(*choice, operands, sizes);
+      } else if (const auto* loop = value.as<While>()) {
+        results[node.id] = run_loop(*loop, operands, sizes);
+      } else {
+        values[node.id] = run(value, operands, sizes, mode_);
+      }
+      if (const auto* readback = value.as<ReadSize>())
+        sizes.emplace(readback->size, values[node.id].at(0).integer);
+      if (node.primitive->defined_size()) check_requirements(graph.facts(), sizes);
+    }
+    Tensors outputs;
+    for (const Output& output : graph.outputs()) outputs.push_back(values[output.value->id].dense());
+    return outputs;
+  }
+
+ private:
+  Tensors run_branch(const If& choice, std::span<const Tensor> operands, Bindings sizes) {
+    const size_t count = choice.if_true->inputs().size();
+    return value_of(choice.condition, sizes) != 0
+               ? run_graph(*choice.if_true, operands.first(count), sizes)
+               : run_graph(*choice.if_false, operands.subspan(count), sizes);
+  }
+
+  Tensors run_loop(const While& loop, Tensors inputs, const Bindings& outer) {
+    const std::vector<Output>& declared = loop.body->outputs();
+    std::vector<Tensors> stacks(declared.size());
+    for (int64_t number = 0; number < value_of(loop.most_steps, outer); ++number) {
+      poll_interrupt();
+      Bindings sizes = outer;
+      sizes.emplace(loop.number, number);
+      const Tensors outputs = run_graph(*loop.body, inputs, sizes);
+      std::copy_n(outputs.begin(), loop.carried, inputs.begin());
+      for (size_t i = loop.carried; i < outputs.size(); ++i) stacks[i].push_back(outputs[i]);
+      if (value_of(loop.proceeds, sizes) == 0) break;
+    }
+    inputs.resize(loop.carried);
+    for (size_t i = loop.carried; i < declared.size(); ++i) {
+      const Value part = declared[i].value;
+      Integers shape = {0};
+      for (const Dim& size : part.shape()) shape.push_back(substitute(size, outer).constant().value_or(0));
+      inputs.push_back(stack(stacks[i], Tensor(part.dtype(), shape)));
+    }
+    return inputs;
+  }
+
+  Mode mode_;
+  int64_t draws_ = 0;
+};
+
+}  // namespace
 
 std::vector<Tensor> run(const Graph& graph, const std::vector<Tensor>& inputs, Mode mode) {
   if (inputs.size() != graph.inputs().size()) {
     throw InputError(fmt::format("the graph takes {} inputs, not {}", graph.inputs().size(), inputs.size()));
   }
-  std::vector<Tensor> values(graph.nodes().size());
   Bindings sizes;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    bind_input(graph.inputs()[i], inputs[i], sizes);
-    values[graph.inputs()[i]->id] = inputs[i];
-  }
-  check_requirements(graph.facts(), sizes);
-
-  const std::vector<bool> live = live_nodes(graph);
-  for (const Node& node : graph.nodes()) {
-    const Value value(&node);
-    if (!live[node.id] || value.as<Input>() != nullptr) continue;
-    std::vector<Tensor> operands;
-    for (const Value& operand : node.operands) operands.push_back(values[operand->id]);
-    values[node.id] = run(value, operands, sizes, mode);
-    if (const auto* readback = value.as<ReadSize>()) {
-      sizes.emplace(readback->size, values[node.id].at(0).integer);
-      check_requirements(graph.facts(), sizes);
-    }
-  }
-  std::vector<Tensor> outputs;
-  for (const Output& output : graph.outputs()) outputs.push_back(values[output.value->id].dense());
-  return outputs;
-}
-
-bool is_foldable(Value value) {
-  if (value.as<Input>() != nullptr || value.as<ReadSize>() != nullptr || !constant_shape(value.shape()))
-    return false;
-  return std::ranges::all_of(value->primitive->read_attributes(), [&](const Attribute& attribute) {
-    auto* const* shape = std::get_if<Shape*>(&attribute.field);
-    return shape == nullptr || constant_shape(value.graph().facts().simplify(**shape));
-  });
-}
-
-std::optional<Tensor> constant_value(Value value) {
-  std::map<int, Value> needed = {{value->id, value}};
-  for (std::vector<Value> pending = {value}; !pending.empty();) {
-    const Value next = pending.back();
-    pending.pop_back();
-    if (!is_foldable(next)) return std::nullopt;
-    for (const Value& operand : next->operands) {
-      if (needed.emplace(operand->id, operand).second) pending.push_back(operand);
-    }
-  }
-  std::unordered_map<int, Tensor> values;
-  for (const auto& [id, node] : needed) {
-    std::vector<Tensor> operands;
-    for (const Value& operand : node->operands) operands.push_back(values[operand->id]);
-    try {
-      const std::optional<Tensor> quick = compute_on_weights(node, operands);
-      values[id] = quick ? *quick : run(node, operands, {});
-    } catch (const InputError& error) {
-      throw ModelError(error.what());  // No input is involved, so the model is at fault.
-    }
-  }
-  return values[value->id];
+  for (size_t i = 0; i < inputs.size(); ++i) bind_input(graph.inputs()[i], inputs[i], sizes);
+  return Interpreter(mode).run_graph(graph, inputs, sizes);
 }
 
 }  // namespace supple::reference

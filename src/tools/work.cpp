@@ -81,7 +81,8 @@ class Replay {
       return std::ranges::count(step.outputs, buffer) != 0;
     };
     // The interpreter cannot add to what another step wrote.
-    if (std::ranges::count_if(program_.steps, writes) == 1)
+    if (program_.buffers[buffer].kind != ProgramBuffer::Kind::Handed &&
+        std::ranges::count_if(program_.steps, writes) == 1)
       run(*std::ranges::find_if(program_.steps, writes));
     return values_[buffer];
   }
@@ -132,7 +133,7 @@ DimMap<Dim> sizes_of_call(const Program& program, std::span<const Tensor> inputs
 
 std::optional<Work> count_work(const Program& program, const ProgramStep& step, const DimMap<Dim>& sizes) {
   const Kernel& kernel = step.kernel;
-  if (!has_sizes(kernel, sizes)) return std::nullopt;
+  if (step.control || !has_sizes(kernel, sizes)) return std::nullopt;
   Work work;
   std::map<std::string, double> touched;
   for (const Statement& statement : kernel.statements) {

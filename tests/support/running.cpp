@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <utility>
 
 #include "abi/abi.h"
 #include "base/cpu.h"
@@ -79,7 +80,13 @@ class StrictHost : private abi::Host {
   explicit StrictHost(const Artifact& artifact)
       : artifact_(artifact), image_(artifact.image), outputs_(artifact.outputs.size()) {
     threads = 7;
-    allocate = [](Host* host, Word bytes) { return address_of(self(host).reserve(bytes)->data()); };
+    allocate = [](Host* host, Word slot, Word bytes, Word kept) {
+      const std::shared_ptr<Storage> fresh = std::make_shared<FencedStorage>(bytes, Flush::AtEnd);
+      const std::shared_ptr<Storage> old = std::exchange(self(host).slots_[slot], fresh);
+      if (kept > 0) std::copy_n(old->data(), kept, fresh->data());
+      return address_of(fresh->data());
+    };
+    poll = [](Host* /*host*/) { return Word{0}; };
     allocate_output = [](Host* host, Word output, const Word* sizes) {
       return self(host).add_output(output, sizes);
     };
@@ -135,6 +142,7 @@ class StrictHost : private abi::Host {
   const Artifact& artifact_;
   Image image_;
   std::vector<std::shared_ptr<Storage>> memory_;
+  std::map<Word, std::shared_ptr<Storage>> slots_;
   std::vector<Tensor> outputs_;
 };
 

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "graph/control.h"
+#include "host/host_program.h"
+#include "loop/builder.h"
+
+namespace supple {
+
+/// Writes the host program.
+class HostBuilder {
+ public:
+  HostBuilder(const Program& program, const MemoryPlan& plan, const KernelTable& kernels, Artifact& artifact)
+      : program_(program),
+        plan_(plan),
+        arena_(plan.begin()),
+        kernels_(kernels),
+        artifact_(artifact),
+        builder_(function_) {}
+
+  loop::Block build();
+
+ private:
+  // Sizes, memory and launches (host_program.cpp).
+  Dim call(loop::HostFunction function, const std::string& name, std::vector<Dim> arguments);
+  int64_t add_message(std::vector<std::string> texts);
+  void fail_if(const Expr& condition, const Message& message);
+  void bind_input(int position);
+  void define(const Dim& symbol, const Expr& value);
+  /// Emits the checks that have become possible.
+  void check_requirements();
+  bool is_known(const Dim& dim) const;
+  /// Fails on a shape so large that its byte count, or a sum of several, could wrap around.
+  void check_size(const TensorType& type);
+  void allocate(const Arena& arena);
+  /// Constants are fetched, and outputs allocated, when they are first needed.
+  Dim address_of(int position);
+  void launch(int number, const std::vector<Dim>& tail);
+  /// Runs the steps from the next one up to `end`.
+  void run_steps(int end);
+  void run_kernel(const ProgramStep& step, int position);
+
+  // Branches and loops (host_control.cpp).
+  /// The variables through which a tensor leaves a body.
+  struct Handle {
+    Expr address;
+    std::vector<Expr> sizes;
+  };
+  Handle new_handle(int rank);
+  void hold(const Handle& handle, const Dim& address, const Shape& shape);
+  /// The value that a variable has now.
+  Dim settle(const Expr& variable);
+  void run_control(const ProgramStep& step);
+  /// Runs a body between `enter` and `leave`, and then forgets what holds only inside it.
+  void run_body(const ProgramBody& body, const std::function<void()>& enter,
+                const std::function<void()>& leave);
+  std::vector<Handle> run_branch(const primitives::If& choice, const std::vector<ProgramBody>& bodies);
+  std::vector<Handle> run_loop(const primitives::While& loop, const ProgramStep& step,
+                               const ProgramBody& body);
+  /// Where step `number` writes its part of a stack.
+  Dim extend_stack(const Handle& stack, const TensorType& part, const Dim& number, const ProgramStep& step);
+
+  /// What holds at this point of the program.
+  struct Scope {
+    std::map<int, Dim> addresses;
+    DimSet known;
+    DimSet sized;
+    /// The checks that wait for a size.
+    std::vector<const Requirement*> unchecked;
+  };
+
+  const Program& program_;
+  const MemoryPlan& plan_;
+  MemoryPlan::const_iterator arena_;
+  const KernelTable& kernels_;
+  Artifact& artifact_;
+  loop::Function function_;
+  loop::Builder builder_;
+  Scope scope_;
+  /// For each symbol of the signature, the input that gave it its value.
+  DimMap<std::string> binders_;
+  /// Each constant's place among the tensors of a call.
+  std::map<int, int64_t> constants_;
+  /// How to allocate each result of a body.
+  std::map<int, std::function<Dim()>> allocators_;
+  int64_t slots_ = 0;
+};
+
+}  // namespace supple

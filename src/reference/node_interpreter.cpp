@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "graph/lowering.h"
+#include "graph/reshaping.h"
+#include "reference/reference.h"
+#include "reference/weight_arithmetic.h"
+
+namespace supple::reference {
+namespace {
+
+using namespace primitives;  // NOLINT(google-build-using-namespace)
+
+Integers bound_shape(const Shape& shape, const Bindings& sizes) {
+  Integers result;
+  for (const Dim& size : shape) result.push_back(substitute(size, sizes).constant_term());
+  return result;
+}
+
+Tensor pack(const Tensor& source, const Integers& shape) {
+  const int64_t width = shape[3];
+  const int64_t columns = source.shape()[2];
+  Tensor packed(source.dtype(), shape);
+  if (columns % width != 0) std::memset(packed.data(), 0, packed.bytes());
+  const Integers& to = packed.strides();
+  for (int64_t panel = 0; panel < shape[1]; ++panel) {
+    const Integers part = {shape[0], shape[2], std::min(width, columns - (panel * width))};
+    source.view(part, source.strides(), panel * width * source.strides()[2])
+        .copy_to(packed.view(part, {to[0], to[2], 1}, panel * to[1]));
+  }
+  return packed;
+}
+
+/// The result of a primitive that only changes strides or copies runs. Weights take these paths, and are
+/// large.
+std::optional<Tensor> rearrange(Value value, const Tensor& x, const Integers& shape) {
+  if (const auto* transpose = value.as<Transpose>())
+    return x.view(shape, permute(x.strides(), transpose->order));
+  if (value.as<Pack>() != nullptr) return pack(x, shape);
+  if (value.as<Broadcast>() != nullptr) {
+    Integers strides = x.strides();
+    for (int axis = 0; axis < x.rank(); ++axis) strides[axis] *= x.shape()[axis] == 1 ? 0 : 1;
+    return x.view(shape, strides);
+  }
+  if (value.as<Reshape>() == nullptr) return std::nullopt;
+  // Adding or dropping axes of size 1 keeps the other strides.
+  Integers strides(shape.size(), 0);
+  int from = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (from < x.rank() && x.shape()[from] == 1) ++from;
+    if (from == x.rank() || x.shape()[from] != shape[axis])
+      return x.dense().view(shape, dense_strides(shape));
+    strides[axis] = x.strides()[from++];
+  }
+  return x.view(shape, strides);
+}
+
+}  // namespace
+
+Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& sizes, Mode mode) {
+  if (const auto* constant = value.as<Constant>()) return constant->value;
+  if (operands.size() == 1) {
+    if (auto moved = rearrange(value, operands[0], bound_shape(value.shape(), sizes))) return *moved;
+  }
+  return run(kernel_of(value), operands, sizes, mode)[0];
+}
+
+bool is_foldable(Value value) {
+  if (value.as<Input>() != nullptr || value->primitive->defined_size() ||
+      value->primitive->role() == Role::Control || !constant_shape(value.shape()))
+    return false;
+  return std::ranges::all_of(value->primitive->read_attributes(), [&](const Attribute& attribute) {
+    auto* const* shape = std::get_if<Shape*>(&attribute.field);
+    return shape == nullptr || constant_shape(value.graph().facts().simplify(**shape));
+  });
+}
+
+std::optional<Tensor> constant_value(Value value) {
+  std::map<int, Value> needed = {{value->id, value}};
+  for (std::vector<Value> pending = {value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (!is_foldable(next)) return std::nullopt;
+    for (const Value& operand : next->operands) {
+      if (needed.emplace(operand->id, operand).second) pending.push_back(operand);
+    }
+  }
+  std::unordered_map<int, Tensor> values;
+  for (const auto& [id, node] : needed) {
+    std::vector<Tensor> operands;
+    for (const Value& operand : node->operands) operands.push_back(values[operand->id]);
+    try {
+      const std::optional<Tensor> quick = compute_on_weights(node, operands);
+      values[id] = quick ? *quick : run(node, operands, {});
+    } catch (const InputError& error) {
+      throw ModelError(error.what());  // No input is involved, so the model is at fault.
+    }
+  }
+  return values[value->id];
+}
+
+}  // namespace supple::reference
