@@ -72,7 +72,7 @@ class OpenClModel : private abi::Host {
     build_kernels();
 
     threads = 64;
-    allocate = [](Host* host, Word bytes) { return self(host).reserve(bytes); };
+    allocate = [](Host* host, Word /*slot*/, Word bytes, Word /*kept*/) { return self(host).reserve(bytes); };
     allocate_output = [](Host* host, Word output, const Word* sizes) {
       return self(host).add_output(output, sizes);
     };
