@@ -7,17 +7,27 @@ from numpy.typing import NDArray
 
 from supple._errors import InputError
 
-_DTYPES = {"bool", "float16", "bfloat16", "float32", "float64"} | {
+_NUMPY_DTYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
+_ML_DTYPES = {
+    "bfloat16",
+    "int4",
+    "uint4",
+    "int2",
+    "uint2",
+    "float4_e2m1fn",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+} | {f"float8_{layout}" for layout in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")}
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    if name in _ML_DTYPES:
         import ml_dtypes  # Few models need it, so `import supple` does not pay for it.
 
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return dtype
     return np.dtype(name)
 
 
@@ -34,7 +44,7 @@ def to_lendable(value: Any, quoted_name: str) -> tuple[NDArray[Any], str]:
         raise InputError(f"input {quoted_name} must be an array, not {type(value).__name__}")
 
     name = array.dtype.name
-    if name not in _DTYPES:
+    if name not in _NUMPY_DTYPES and name not in _ML_DTYPES:
         raise InputError(f"input {quoted_name} has type {array.dtype}, which no model takes")
     array = array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
-    return (array.view(np.uint16) if name == "bfloat16" else array), name
+    return (array.view(f"u{array.itemsize}") if name in _ML_DTYPES else array), name

@@ -11,6 +11,7 @@ from supple._model import Model
 from supple._names import encode, quote
 
 _MOST_THREADS = 4096
+_PRECISIONS = (None, "float32", "int8", "float16", "bfloat16")
 
 
 @runtime_checkable
@@ -50,7 +51,8 @@ def compile(
         target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
         threads: The most threads for one call. By default, the CPUs that this process may use.
         shapes: Restates input shapes, to free, fix or bound sizes: `{"input_ids": "batch, length<=512"}`.
-        precision: Only None, the model's own precision, is supported.
+        precision: "int8" quantises the float products, and "float16" or "bfloat16" stores their weights in
+            that type. None or "float32" keeps the model's own precision.
         padding_mask: Names a mask input. Its padded positions are skipped, and come back as zeros.
         state: Inputs that each call takes from the outputs of the call before, such as a KV cache, as
             `{"past.0.key": "present.0.key"}`, or "auto" to find them. They move into a `State`.
@@ -67,12 +69,11 @@ def compile(
         DeviceError: This CPU cannot run code for `target`.
     """
     _require_default("device", device, "cpu")
-    _require_default("precision", precision, None)
     _require_default("tune", tune, False)
     mask = b"" if padding_mask is None else encode(padding_mask, "padding_mask")
     options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), bool(winograd), mask)
     source, is_path = _source(model)
-    return Model(_native.compile(source, is_path, *options, *_state(state)))
+    return Model(_native.compile(source, is_path, *options, _precision(precision), *_state(state)))
 
 
 def stats() -> Stats:
@@ -110,6 +111,12 @@ def _threads(threads: object) -> int:
     ):
         raise InputError(f"threads must be None or an integer from 1 to {_MOST_THREADS}, not {threads!r}")
     return int(threads)
+
+
+def _precision(precision: object) -> bytes:
+    if not isinstance(precision, str | None) or precision not in _PRECISIONS:
+        raise InputError(f"precision must be one of {', '.join(map(repr, _PRECISIONS))}, not {precision!r}")
+    return b"" if precision in (None, "float32") else encode(precision, "precision")
 
 
 def _shapes(shapes: object) -> dict[bytes, bytes]:

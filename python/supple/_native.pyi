@@ -30,6 +30,7 @@ def compile(
     fuse: bool,
     winograd: bool,
     padding_mask: bytes,
+    precision: bytes,
     find_state: bool,
     state: dict[bytes, bytes],
     /,

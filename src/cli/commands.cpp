@@ -80,7 +80,9 @@ Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
                          .dump_stage = arguments.stage,
                          .winograd = !arguments.no_winograd,
                          .padding_mask = arguments.padding_mask,
-                         .state = {arguments.state}});
+                         .state = {arguments.state},
+                         .precision = arguments.precision == "float32" ? std::nullopt
+                                                                       : parse_dtype(arguments.precision)});
 }
 
 /// A model that is ready to run, and its inputs.

@@ -18,6 +18,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::string target = "host";
   std::string padding_mask;
+  std::string precision = "float32";
   bool no_winograd = false;
   int threads = 0;
   std::uint64_t seed = 0;

@@ -36,6 +36,11 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   command
       ->add_option("--target", arguments.target, "host (the default), x86-64, x86-64-v2, -v3, -v4 or aarch64")
       ->option_text("TARGET");
+  command
+      ->add_option("--precision", arguments.precision,
+                   "int8, float16 or bfloat16; by default, the model's own")
+      ->check(CLI::IsMember({"float32", "int8", "float16", "bfloat16"}))
+      ->option_text("TYPE");
   command->add_flag("--no-winograd", arguments.no_winograd, "Compute 3x3 convolutions as written");
   command->add_option("--padding-mask", arguments.padding_mask, "Skip the positions where this input is 0")
       ->option_text("NAME");

@@ -65,12 +65,13 @@ nb::object to_numpy(const Tensor& tensor) {
   const nb::capsule owner(new Owner(tensor.owner()),
                           [](void* pointer) noexcept { delete static_cast<Owner*>(pointer); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  // NumPy takes no bfloat16 through DLPack.
-  const bool as_bits = tensor.dtype() == DType::BF16;
+  // NumPy takes none of ml_dtypes' types through DLPack. A coded one is described as bytes already.
+  const DType dtype = tensor.dtype();
   nb::ndarray<nb::numpy> array(tensor.data(), shape.size(), shape.data(), owner, nullptr,
-                               to_dlpack(as_bits ? DType::U16 : tensor.dtype()));
-  const nb::object result = array.cast();
-  return as_bits ? result.attr("view")(helper("numpy_dtype")("bfloat16")) : result;
+                               to_dlpack(dtype == DType::BF16 ? DType::U16 : dtype));
+  nb::object result = array.cast();
+  if (dtype != DType::BF16 && !is_coded(dtype)) return result;
+  return result.attr("view")(helper("numpy_dtype")(std::string(long_name(dtype)).c_str()));
 }
 
 }  // namespace supple::python

@@ -68,8 +68,8 @@ Artifact compile_artifact(std::unique_ptr<Graph> graph, const CompileOptions& op
 }
 
 Model* compile_model(const nb::bytes& source, bool is_path, const nb::dict& shapes, const nb::bytes& target,
-                     int threads, bool fuse, bool winograd, const nb::bytes& padding_mask, bool find_state,
-                     const nb::dict& state) {
+                     int threads, bool fuse, bool winograd, const nb::bytes& padding_mask,
+                     const nb::bytes& precision, bool find_state, const nb::dict& state) {
   onnx::ImportOptions import;
   for (const auto& [name, shape] : shapes) import.shapes.emplace(to_string(name), to_string(shape));
   CompileOptions options;
@@ -77,6 +77,7 @@ Model* compile_model(const nb::bytes& source, bool is_path, const nb::dict& shap
   options.fuse = fuse;
   options.winograd = winograd;
   options.padding_mask = to_string(padding_mask);
+  options.precision = parse_dtype(to_string(precision));
   options.state.automatic = find_state;
   for (const auto& [input, output] : state) options.state.pairs.emplace(to_string(input), to_string(output));
   const std::string path = is_path ? to_string(source) : "";

@@ -90,10 +90,16 @@ def test_unsupported_nodes_are_listed_together():
         supple.compile(from_text(text))
 
 
-@pytest.mark.parametrize("option", [{"device": "cuda"}, {"precision": "int8"}, {"tune": True}], ids=str)
+@pytest.mark.parametrize("option", [{"device": "cuda"}, {"tune": True}], ids=str)
 def test_unsupported_options(option):
     with pytest.raises(supple.UnsupportedError, match=next(iter(option))):
         supple.compile(transposer(), **option)
+
+
+@pytest.mark.parametrize("precision", ["int4", "i8", "", 8, np.float16], ids=repr)
+def test_unknown_precisions(precision):
+    with pytest.raises(supple.InputError, match=r"precision must be one of .*'int8'"):
+        supple.compile(transposer(), precision=precision)
 
 
 @pytest.mark.parametrize(
