@@ -13,6 +13,7 @@ from fnmatch import fnmatch
 from benchmarks.decoding import measure_decoding
 from benchmarks.document import PERFORMANCE_PAGE, markdown_table, replace_section
 from benchmarks.fusion import measure_fusion
+from benchmarks.int8 import INT8_ROWS, measure_int8
 from benchmarks.models import measure_siblings, measure_speed
 from benchmarks.padding import measure_padding
 from benchmarks.part import PUBLISHABLE_ROUNDS, Goal, Report, Settings
@@ -26,19 +27,21 @@ _PARTS: dict[str, Callable[[Settings], Report]] = {
     "padding": measure_padding,
     "decoding": measure_decoding,
     "fusion": measure_fusion,
+    "int8": measure_int8,
     # Last, so that PyTorch is not in the process while the others run.
     "subgraphs": measure_subgraphs,
 }
 _ROW_KEYS = {
     "speed": [row.key for row in ROWS],
     "siblings": [row.key for row in SIBLING_ROWS],
+    "int8": [row.key for row in INT8_ROWS],
     "subgraphs": [subgraph.key for subgraph in SUBGRAPHS],
 }
 
 
 def _parse_arguments() -> tuple[list[str], Settings]:
     defaults = Settings()
-    keys = [key for own_keys in _ROW_KEYS.values() for key in own_keys]
+    keys = list(dict.fromkeys(key for own_keys in _ROW_KEYS.values() for key in own_keys))
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(_PARTS), default=list(_PARTS))
     parser.add_argument("--rows", nargs="+", metavar="ROW", help=f"names or globs: {', '.join(keys)}")

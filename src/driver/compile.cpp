@@ -12,10 +12,12 @@
 #include "graph/control.h"
 #include "graph/text.h"
 #include "kernel/text.h"
+#include "passes/byte_products.h"
 #include "passes/channels_last.h"
 #include "passes/fold_constants.h"
 #include "passes/fold_scales.h"
 #include "passes/fuse.h"
+#include "passes/lower_precision.h"
 #include "passes/pack_weights.h"
 #include "passes/padding_mask.h"
 #include "passes/place_padding.h"
@@ -92,8 +94,16 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
              [](const Graph& each) { return passes::keep_channels_last(*passes::ungroup_channels(each)); });
   everywhere("scales", passes::fold_scales);
   everywhere("padding", passes::place_padding);
+  everywhere("bytes", [&](const Graph& each) {
+    return options.precision == DType::I8 ? passes::multiply_bytes(*passes::quantize_products(each), machine)
+                                          : passes::multiply_bytes(each, machine);
+  });
   everywhere("winograd", [&](const Graph& each) {
     return options.winograd ? passes::use_winograd(each) : rewrite(each);
+  });
+  everywhere("halves", [&](const Graph& each) {
+    const DType precision = options.precision.value_or(DType::F32);
+    return is_half(precision) ? passes::halve_weights(each, precision) : rewrite(each);
   });
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
   everywhere("fold", passes::fold_constants);
@@ -118,8 +128,9 @@ void count(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> stage_names() {
-  return {"import", "sharpen", "simplify", "mask",     "state", "layout", "scales", "padding", "winograd",
-          "pack",   "fold",    "kernel",   "schedule", "loop",  "host",   "llvm",   "assembly"};
+  return {"import",   "sharpen", "simplify", "mask",   "state",   "layout", "scales",
+          "padding",  "bytes",   "winograd", "halves", "pack",    "fold",   "kernel",
+          "schedule", "loop",    "host",     "llvm",   "assembly"};
 }
 
 Compilation compile(const Graph& graph, const CompileOptions& options) {

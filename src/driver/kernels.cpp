@@ -52,7 +52,7 @@ void lower_kernels(KernelTable& kernels, const Machine& machine, int threads) {
   for_each_in_parallel(kernels.versions.size(), threads, [&](size_t number) {
     loop::Function& function = kernels.versions[number].function;
     loop::vectorize(function);
-    loop::widen_halves(function);
+    loop::widen_halves(function, machine);
     loop::expand_math(function, machine);
   });
 }

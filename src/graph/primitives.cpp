@@ -1,5 +1,6 @@
 #include "graph/primitives.h"
 
+#include "graph/bytes.h"
 #include "graph/control.h"
 #include "graph/tiles.h"
 
@@ -18,7 +19,7 @@ std::unique_ptr<Primitive> make_one_of(std::string_view name) {
 std::unique_ptr<Primitive> make_primitive(std::string_view name) {
   return make_one_of<Input, Constant, Iota, Sizes, ReadSize, Elementwise, Reduce, WindowReduce, Scan, Dot,
                      Conv, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Pack, Gather, Scatter, ToTiles,
-                     FromTiles, If, While, ResultSize, Result, Draw>(name);
+                     FromTiles, If, While, ResultSize, Result, Draw, Words, Codes>(name);
 }
 
 }  // namespace supple::primitives

@@ -1,5 +1,6 @@
 #include "loop/widen_halves.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace supple::loop {
@@ -22,7 +23,7 @@ constexpr std::uint32_t kInfinity = 0x7f800000;
 /// The difference between the exponent biases of float32 and float16, in float32's exponent field.
 constexpr std::uint32_t kRebias = 112U << 23;
 
-Expr decode(const Expr& stored, DType half) {
+Expr decode_bits(const Expr& stored, DType half) {
   const Expr bits = cast(stored, DType::U32);
   if (half == DType::BF16) return real_of(left(bits, 16));
   const Expr magnitude = masked(bits, 0x7fff);
@@ -34,7 +35,7 @@ Expr decode(const Expr& stored, DType half) {
       merged(select(less(magnitude, word(0x400)), subnormal, normal), left(masked(bits, 0x8000), 16)));
 }
 
-Expr encode(const Expr& real, DType half) {
+Expr encode_bits(const Expr& real, DType half) {
   const Expr bits = bits_of(real);
   const Expr magnitude = masked(bits, 0x7fffffff);
   const Expr is_nan = less(word(kInfinity), magnitude);
@@ -62,6 +63,18 @@ bool is_exact(ScalarOp op) {
 
 class Widener {
  public:
+  explicit Widener(bool converts) : converts_(converts) {}
+
+  Expr decode(const Expr& stored, DType half) const {
+    if (!converts_ || half != DType::F16) return decode_bits(stored, half);
+    return cast(operation(ScalarOp::Bitcast, {stored}, half), DType::F32);
+  }
+
+  Expr encode(const Expr& real, DType half) const {
+    if (!converts_ || half != DType::F16) return encode_bits(real, half);
+    return operation(ScalarOp::Bitcast, {cast(real, half)}, DType::U16);
+  }
+
   Expr widen(const Expr& expr) {
     if (const auto found = known_.find(expr.get()); found != known_.end()) return found->second;
     return known_.emplace(expr.get(), compute(expr)).first->second;
@@ -92,25 +105,28 @@ class Widener {
     return expr->kind == ExprKind::Load ? decode(Expr(std::move(node)), dtype) : Expr(std::move(node));
   }
 
+  /// Whether the machine converts float16 itself.
+  bool converts_;
   std::unordered_map<const ExprNode*, Expr> known_;
 };
 
-void widen(Block& block) {
+void widen(Block& block, bool converts) {
   for (Stmt& stmt : block) {
     const DType stored = stmt.kind == StmtKind::Store ? stmt.value->dtype : DType::F32;
     for (Expr* expr : {&stmt.value, &stmt.offset, &stmt.condition}) {
-      if (*expr) *expr = Widener().widen(*expr);
+      if (*expr) *expr = Widener(converts).widen(*expr);
     }
-    if (is_half(stored)) stmt.value = encode(stmt.value, stored);
-    widen(stmt.body);
-    widen(stmt.otherwise);
+    if (is_half(stored)) stmt.value = Widener(converts).encode(stmt.value, stored);
+    widen(stmt.body, converts);
+    widen(stmt.otherwise, converts);
   }
 }
 
 }  // namespace
 
-void widen_halves(Function& function) {
-  widen(function.body);
+void widen_halves(Function& function, const Machine& machine) {
+  const auto converts = [](const std::string& feature) { return feature == "f16c" || feature == "neon"; };
+  widen(function.body, std::ranges::any_of(machine.features, converts));
   for (Buffer& buffer : function.buffers) {
     if (is_half(buffer.dtype)) buffer.dtype = DType::U16;
   }

@@ -15,7 +15,7 @@ namespace {
 std::vector<Machine> known_machines() {
   const std::vector<std::string> v2 = {"sse4.2", "popcnt"};
   std::vector<std::string> v3 = v2;
-  v3.insert(v3.end(), {"avx2", "fma", "bmi", "bmi2"});
+  v3.insert(v3.end(), {"avx2", "fma", "bmi", "bmi2", "f16c"});
   std::vector<std::string> v4 = v3;
   v4.insert(v4.end(), {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"});
   return {
@@ -33,6 +33,19 @@ std::vector<Machine> known_machines() {
   };
 }
 
+/// The feature that adds dot products of bytes to a machine, or "".
+std::string byte_dot_feature(const Machine& machine) {
+  if (machine.architecture == "aarch64") return "dotprod";
+  if (machine.vector_bytes == 64) return "avx512vnni";
+  return machine.vector_bytes == 32 ? "avxvnni" : "";
+}
+
+Machine with_byte_dots(Machine machine) {
+  machine.features.push_back(byte_dot_feature(machine));
+  machine.dots_bytes = true;
+  return machine;
+}
+
 }  // namespace
 
 int Machine::lanes(DType dtype) const { return std::max(vector_bytes / std::max(size_of(dtype), 4), 1); }
@@ -41,11 +54,13 @@ Machine find_machine(const std::string& target) {
   const std::vector<Machine> machines = known_machines();
   for (const Machine& machine : std::views::reverse(machines)) {
     if (machine.name == target) return machine;
+    if (const std::string dots = byte_dot_feature(machine);
+        !dots.empty() && target == machine.name + "+" + dots)
+      return with_byte_dots(machine);
     if (target == "host" && machine.architecture == host_architecture() &&
         std::ranges::all_of(machine.features, host_has_feature)) {
-      Machine host = machine;
+      Machine host = host_has_feature(byte_dot_feature(machine)) ? with_byte_dots(machine) : machine;
       host.is_host = true;
-
       return host;
     }
   }

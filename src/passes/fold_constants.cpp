@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ops/basic.h"
+#include "passes/views.h"
 #include "reference/reference.h"
 #include "reference/weight_arithmetic.h"
 
@@ -66,8 +67,11 @@ std::vector<bool> constant_nodes(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     const Value value(&node);
     const auto is_known = [&](Value operand) {
-      return (constant[operand->id] && operand.as<Pack>() == nullptr) ||
-             (stretched[operand->id] && value.as<Elementwise>() != nullptr);
+      if (constant[operand->id]) return operand.as<Pack>() == nullptr;
+      // Folding a small part of a broadcast would write out all of it.
+      return stretched[operand->id] && constant_shape(value.shape()) &&
+             count_of(operand) / 2 <= count_of(value) &&
+             (value.as<Elementwise>() != nullptr || is_plain_view(value));
     };
     if (!std::ranges::all_of(node.operands, is_known) || !reference::is_foldable(value) || !is_quick(value))
       continue;
@@ -77,7 +81,8 @@ std::vector<bool> constant_nodes(const Graph& graph) {
       source = value.as<Concat>() != nullptr ? source + source_elements[operand->id]
                                              : std::max(source, source_elements[operand->id]);
     }
-    stretched[node.id] = value.as<Broadcast>() != nullptr;
+    stretched[node.id] =
+        value.as<Broadcast>() != nullptr || (is_plain_view(value) && !constant[node.operands[0]->id]);
     constant[node.id] =
         value.as<Pack>() != nullptr || count_of(value) <= std::max(kSmallElements, kMostGrowth * source);
   }

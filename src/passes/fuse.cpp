@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/bytes.h"
 #include "graph/control.h"
 #include "graph/reshaping.h"
 #include "passes/inliner.h"
@@ -100,6 +101,7 @@ class ProgramBuilder {
 
   int buffer_for(Value value) {
     if (const auto found = buffer_of_.find(value->id); found != buffer_of_.end()) return found->second;
+    if (value.as<Words>() != nullptr) return buffer_for(value->operands[0]);
     if (const auto* result = value.as<Result>()) {
       ProgramStep& step = step_of(value->operands[0]);
       step.control.value().results.push_back(result->index);

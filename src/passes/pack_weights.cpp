@@ -2,6 +2,7 @@
 
 #include "ops/basic.h"
 #include "passes/fold_constants.h"
+#include "passes/narrow_weights.h"
 
 namespace supple::passes {
 namespace {
@@ -13,11 +14,14 @@ Value through_panels(Value weight, int batch_axes, const Machine& machine) {
   const Dim depth = product(std::span(shape).subspan(batch_axes, shape.size() - batch_axes - 1));
   const Dim& columns = shape.back();
   const int64_t width = choose_tile(machine, weight.dtype(), columns.constant()).columns();
-  const Value packed =
-      weight.graph().add(primitives::Pack(width), {ops::reshape(weight, {matrices, depth, columns})});
-  const Value padded =
-      ops::reshape(ops::transpose(packed, {0, 2, 1, 3}), {matrices, depth, packed.size(1) * width});
-  return ops::reshape(ops::narrow(padded, 2, 0, columns), shape);
+  const auto pack = [&](Value part) {
+    const Value packed = weight.graph().add(primitives::Pack(width), {part});
+    const Value padded =
+        ops::reshape(ops::transpose(packed, {0, 2, 1, 3}), {matrices, part.size(1), packed.size(1) * width});
+    return ops::narrow(padded, 2, 0, columns);
+  };
+  const Value stack = ops::reshape(weight, {matrices, depth, columns});
+  return ops::reshape(narrow_bits(stack) != 0 ? with_packed_parts(stack, pack) : pack(stack), shape);
 }
 
 /// The weights of a convolution whose vectors span groups, read from a copy with the groups and their results

@@ -27,6 +27,21 @@ bool adds_zeros_around_image(Value value) {
 
 }  // namespace
 
+std::optional<Pad> take_padding(Conv& conv, Value image, Value weight) {
+  Pad pad(Shape(image.rank(), 0), Shape(image.rank(), 0));
+  for (int64_t axis = 0; axis < std::ssize(conv.before); ++axis) {
+    const Dim span =
+        (conv.sizes[axis] - 1) * conv.strides[axis] + (weight.size(axis + 1) - 1) * conv.dilations[axis] + 1;
+    pad.before[axis + 1] = max(conv.before[axis], 0);
+    pad.after[axis + 1] = max(span - conv.before[axis] - image.size(axis + 1), 0);
+    conv.before[axis] = conv.before[axis] - pad.before[axis + 1];
+  }
+  const Shape nothing(image.rank(), 0);
+  const Facts& facts = image.graph().facts();
+  return facts.simplify(pad.before) == nothing && facts.simplify(pad.after) == nothing ? std::nullopt
+                                                                                       : std::optional(pad);
+}
+
 std::unique_ptr<Graph> place_padding(const Graph& graph) {
   return rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& operands) {
     if (old.as<Conv>() == nullptr) return Value();
@@ -41,17 +56,8 @@ std::unique_ptr<Graph> place_padding(const Graph& graph) {
     if (weight.size(0) != 1 || !into.facts().at_most(image.size(-1), kFewChannels - 1))
       return into.add(conv, {image, weight});
 
-    Pad pad(Shape(image.rank(), 0), Shape(image.rank(), 0));
-    for (int64_t axis = 0; axis < std::ssize(conv.before); ++axis) {
-      const Dim span = (conv.sizes[axis] - 1) * conv.strides[axis] +
-                       (weight.size(axis + 1) - 1) * conv.dilations[axis] + 1;
-      pad.before[axis + 1] = max(conv.before[axis], 0);
-      pad.after[axis + 1] = max(span - conv.before[axis] - image.size(axis + 1), 0);
-      conv.before[axis] = conv.before[axis] - pad.before[axis + 1];
-    }
-    const Shape nothing(image.rank(), 0);
-    if (pad.before != nothing || pad.after != nothing)
-      image = into.add(pad, {image, ops::scalar_like(image, 0)});
+    if (const std::optional<Pad> pad = take_padding(conv, image, weight))
+      image = into.add(*pad, {image, ops::scalar_like(image, 0)});
     return into.add(conv, {image, weight});
   });
 }

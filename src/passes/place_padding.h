@@ -9,4 +9,7 @@ namespace supple::passes {
 /// contiguous.
 std::unique_ptr<Graph> place_padding(const Graph& graph);
 
+/// Changes `conv` to read no padding, and returns what must pad its image instead, if anything.
+std::optional<primitives::Pad> take_padding(primitives::Conv& conv, Value image, Value weight);
+
 }  // namespace supple::passes

@@ -86,9 +86,11 @@ bool is_walkable(Value view, Value contraction) {
   return stride && (contraction.as<Dot>() != nullptr || stride == Dim(1));
 }
 
-/// For each node by id, whether it is a cheap scalar that follows from sizes alone, and so is free to repeat.
-std::vector<bool> find_free_scalars(const Graph& graph) {
+/// For each node by id, whether it is free to repeat: a cheap scalar that follows from sizes alone, or a
+/// cheap formula over constants that folding left so that a weight stays narrow.
+std::vector<bool> find_free_values(const Graph& graph) {
   std::vector<bool> free(graph.nodes().size());
+  std::vector<bool> weights(free.size());
   for (const Node& node : graph.nodes()) {
     const Value value(&node);
     const auto* elementwise = value.as<Elementwise>();
@@ -97,7 +99,12 @@ std::vector<bool> find_free_scalars(const Graph& graph) {
                               : node.primitive->role() == Role::View || value.as<Constant>() != nullptr;
     free[node.id] = is_cheap && node.type.count() == 1 &&
                     std::ranges::all_of(node.operands, [&](Value operand) { return free[operand->id]; });
+    weights[node.id] =
+        value.as<Constant>() != nullptr ||
+        (is_cheap && !node.operands.empty() &&
+         std::ranges::all_of(node.operands, [&](Value operand) { return weights[operand->id]; }));
   }
+  for (size_t id = 0; id < free.size(); ++id) free[id] = free[id] || weights[id];
   return free;
 }
 
@@ -105,7 +112,7 @@ class Placer {
  public:
   Placer(const Graph& graph, bool across_sources)
       : graph_(graph),
-        free_(find_free_scalars(graph)),
+        free_(find_free_values(graph)),
         uses_(graph.nodes().size()),
         pinned_(graph.nodes().size()) {
     placement_.stored.resize(graph.nodes().size());

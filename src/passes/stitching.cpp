@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/bytes.h"
 #include "graph/tiles.h"
 #include "passes/inliner.h"
 #include "shape/bounds.h"
@@ -171,7 +172,10 @@ class Stitcher {
 std::vector<int> Unit::reads() const {
   std::vector<int> ids;
   for (const Statement& statement : statements) {
-    for (const Expr& read : reads_of(statement)) ids.push_back(node_id(read->name));
+    for (const Expr& read : reads_of(statement)) {
+      const Value value(&root.graph().nodes()[node_id(read->name)]);
+      ids.push_back(value.as<primitives::Words>() != nullptr ? value->operands[0]->id : value->id);
+    }
   }
   if (!statements.empty()) return ids;
   for (const Value& operand : root->operands) ids.push_back(operand->id);

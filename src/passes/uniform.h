@@ -1,12 +1,12 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "passes/views.h"
 
 namespace supple::passes {
 
 /// The one-element constant that `value` merely repeats, or null.
 inline Value uniform_source(Value value) {
-  while (value->primitive->role() == Role::View && value->operands.size() == 1) value = value->operands[0];
+  value = behind_views(value);
   const auto* constant = value.as<primitives::Constant>();
   return constant != nullptr && constant->value.count() == 1 ? value : Value();
 }

@@ -32,12 +32,28 @@ Tensor pack(const Tensor& source, const Integers& shape) {
   return packed;
 }
 
+/// Nothing unless it stays inside the operand.
+std::optional<Tensor> view_of(const Slice& slice, const Tensor& x, const Integers& shape,
+                              const Bindings& sizes) {
+  const Integers& strides = x.strides();
+  int64_t offset = 0;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const std::optional<int64_t> start = substitute(slice.starts[axis], sizes).constant();
+    if (!start || slice.steps[axis] != 1 || *start < 0 || shape[axis] > x.shape()[axis] - *start)
+      return std::nullopt;
+    offset += *start * strides[axis];
+  }
+  return x.view(shape, strides, offset);
+}
+
 /// The result of a primitive that only changes strides or copies runs. Weights take these paths, and are
 /// large.
-std::optional<Tensor> rearrange(Value value, const Tensor& x, const Integers& shape) {
+std::optional<Tensor> rearrange(Value value, const Tensor& x, const Bindings& sizes) {
+  const Integers shape = bound_shape(value.shape(), sizes);
   if (const auto* transpose = value.as<Transpose>())
     return x.view(shape, permute(x.strides(), transpose->order));
   if (value.as<Pack>() != nullptr) return pack(x, shape);
+  if (const auto* slice = value.as<Slice>()) return view_of(*slice, x, shape, sizes);
   if (value.as<Broadcast>() != nullptr) {
     Integers strides = x.strides();
     for (int axis = 0; axis < x.rank(); ++axis) strides[axis] *= x.shape()[axis] == 1 ? 0 : 1;
@@ -62,7 +78,7 @@ std::optional<Tensor> rearrange(Value value, const Tensor& x, const Integers& sh
 Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& sizes, Mode mode) {
   if (const auto* constant = value.as<Constant>()) return constant->value;
   if (operands.size() == 1) {
-    if (auto moved = rearrange(value, operands[0], bound_shape(value.shape(), sizes))) return *moved;
+    if (auto moved = rearrange(value, operands[0], sizes)) return *moved;
   }
   return run(kernel_of(value), operands, sizes, mode)[0];
 }

@@ -19,12 +19,16 @@ struct Contraction {
   std::vector<Symbol> taps;
   Symbol depth;
   RegisterTile tile;
+  /// The steps of the depth that share each element of the main load.
+  int64_t period = 1;
 
   Dim row_count() const { return product(extents_of(rows)); }
   /// Whether `right` is a plain load, contiguous along `index`.
   bool right_is_contiguous_along(const Symbol& index) const;
-  /// Whether `right` is a weight that was packed into panels of the tile's width.
+  /// Whether `right` is a weight, or a formula over the parts of one, packed into panels of the tile's width.
   bool right_is_packed(const loop::Function& function) const;
+  /// The load of `right` that reads the most memory.
+  Expr main_load(const loop::Function& function) const;
 };
 
 std::optional<Contraction> as_contraction(const Nest& original, const Machine& machine);

@@ -94,12 +94,13 @@ class ContractionEmitter {
   }
 
  private:
+  bool stages_right() const { return access_ == RightAccess::Staged || access_ == RightAccess::Decoded; }
   Dim panel_count() const { return ceil_div(c_.column.extent(), width_); }
 
   /// Declares the private buffers, and fills those that serve every panel.
   void prepare() {
     sums_ = builder_.declare("sums", dtype_, (block_count_ == 1 ? Dim(c_.tile.rows) : most_rows_) * width_);
-    if (access_ == RightAccess::Staged)
+    if (stages_right())
       staged_right_ = builder_.declare("panel", dtype_, block_taps_ * block_depth_ * width_);
     if (!left_) return stage_left();
     if (!left_->fill) return;
@@ -219,10 +220,28 @@ class ContractionEmitter {
     });
   }
 
+  void decode_right(const ReductionBlock& block) {
+    const int64_t steps = fewest_steps();
+    builder_.repeat("tap", block.taps, [&](const Dim& tap) {
+      builder_.repeat("step", floor_div(block.depth, steps), [&](const Dim& iteration) {
+        for (int64_t i = 0; i < steps * c_.tile.vectors; ++i) {
+          const Dim step = iteration * steps + i / c_.tile.vectors;
+          const auto vector = static_cast<int>(i % c_.tile.vectors);
+          builder_.store(staged_right_, staged_offset(block, tap, step, vector),
+                         read_right(block, tap, step, vector));
+        }
+      });
+    });
+  }
+
   Expr right_at(const Dim& tap, const Dim& depth, const Dim& column) const {
+    return right_at(c_.right, tap, depth, column);
+  }
+
+  Expr right_at(const Expr& right, const Dim& tap, const Dim& depth, const Dim& column) const {
     DimMap<Dim> point = point_;
     point.insert({{c_.depth, depth}, {c_.column, first_column_ + column}});
-    return at_tap(substitute(c_.right, point), tap);
+    return at_tap(substitute(right, point), tap);
   }
 
   void emit_panel(const Dim& panel) {
@@ -243,6 +262,7 @@ class ContractionEmitter {
       block.first_depth = mod(number, depth_blocks_) * block_depth_;
       block.depth = builder_.let("depth", min(block_depth_, c_.depth.extent() - block.first_depth));
       if (access_ == RightAccess::Staged) stage_right(block);
+      if (access_ == RightAccess::Decoded) decode_right(block);
 
       builder_.repeat("tile", tiles, [&](const Dim& tile) {
         const Dim first = tile * height;
@@ -310,15 +330,24 @@ class ContractionEmitter {
             stride_along(offset, c_.depth).value()};
   }
 
-  Expr right_vector(const ReductionBlock& block, const Dim& tap, const Dim& depth, int vector) const {
+  Dim staged_offset(const ReductionBlock& block, const Dim& tap, const Dim& depth, int vector) const {
+    return (tap * block.depth + depth) * width_ + int64_t{vector} * c_.tile.lanes;
+  }
+
+  /// A vector of the right operand, from where it lies.
+  Expr read_right(const ReductionBlock& block, const Dim& tap, const Dim& depth, int vector) const {
     const int lanes = c_.tile.lanes;
     const int64_t column = int64_t{vector} * lanes;
-    if (access_ == RightAccess::Staged) {
-      return loop::load_vector(staged_right_, dtype_, (tap * block.depth + depth) * width_ + column, lanes);
-    }
-    const Expr first = right_at(block.first_tap + tap, block.first_depth + depth, 0);
     const Expr mask = access_ == RightAccess::InPlace ? loop::first_lanes(columns_ - column, lanes) : Expr();
-    return loop::load_vector(first->name, dtype_, first->operands[0]->dim + column, lanes, 1, mask);
+    return transform(right_at(block.first_tap + tap, block.first_depth + depth, 0), [&](const Expr& part) {
+      if (part->kind != ExprKind::Load) return part;
+      return loop::load_vector(part->name, part->dtype, part->operands[0]->dim + column, lanes, 1, mask);
+    });
+  }
+
+  Expr right_vector(const ReductionBlock& block, const Dim& tap, const Dim& depth, int vector) const {
+    if (!stages_right()) return read_right(block, tap, depth, vector);
+    return loop::load_vector(staged_right_, dtype_, staged_offset(block, tap, depth, vector), c_.tile.lanes);
   }
 
   /// The tile's share of the packed weights that come next. The tiles of a block divide that work, so memory
@@ -326,19 +355,24 @@ class ContractionEmitter {
   TilePass::Stream stream_of(const ReductionBlock& block, const TileRows& rows, int sharers) {
     // Memory's latency times its bandwidth, with room to spare.
     constexpr int64_t kBytesAhead = 8 << 10;
-    const Expr start = right_at(block.first_tap, block.first_depth, 0);
+    const Expr start = right_at(c_.main_load(builder_.function()), block.first_tap, block.first_depth, 0);
+    const int64_t each = width_ / c_.period;
     const Dim length = block.taps * block.depth;
-    const Dim stride = builder_.let("ahead", ceil_div(width_, rows.total));
+    const Dim stride = builder_.let("ahead", ceil_div(each, rows.total));
     // The first tile reads the whole block, in the time in which the stream moves on by one share.
-    const Dim lead = length * (width_ - stride) + kBytesAhead / size_of(dtype_);
-    return {start->name, start->operands[0]->dim + lead + rows.number * length * stride, stride, sharers,
-            sharers < kManyTiles ? loop::Prefetch::Near : loop::Prefetch::Far};
+    const Dim lead = length * (each - stride) + kBytesAhead / size_of(start->dtype);
+    return {start->name, start->operands[0]->dim + lead + rows.number * length * stride,
+            stride,      each * size_of(start->dtype),
+            sharers,     sharers < kManyTiles ? loop::Prefetch::Near : loop::Prefetch::Far};
   }
+
+  /// The steps that share bytes go together, so that each knows which bits are its own.
+  int64_t fewest_steps() const { return mod(c_.depth.extent(), c_.period) == 0 ? c_.period : 1; }
 
   /// Enough steps in one iteration that the loop's own instructions do not compete with the arithmetic.
   int64_t steps_per_iteration(int height) const {
-    if (height != c_.tile.rows || !c_.depth.extent().is_constant()) return 1;
-    int64_t steps = 1;
+    int64_t steps = fewest_steps();
+    if (height != c_.tile.rows || !c_.depth.extent().is_constant()) return steps;
     while (steps * height * c_.tile.vectors < 48 && c_.depth.extent().constant_term() % (2 * steps) == 0 &&
            steps < 4)
       steps *= 2;
@@ -350,6 +384,7 @@ class ContractionEmitter {
     TilePass pass{
         .tile = {height, c_.tile.vectors, c_.tile.lanes},
         .dtype = dtype_,
+        .term = c_.nest.term->op,
         .taps = block.taps,
         .depth = block.depth,
         .unrolled = steps_per_iteration(height),
@@ -365,7 +400,8 @@ class ContractionEmitter {
         .sums = sums_,
         .sums_offset = sums_offset(rows),
         .continues = less(Dim(0), block.number)};
-    if (access_ != RightAccess::Packed || machine_.lanes() == 1) return emit_tile_pass(pass, builder_);
+    if ((access_ != RightAccess::Packed && access_ != RightAccess::Decoded) || machine_.lanes() == 1)
+      return emit_tile_pass(pass, builder_);
     const auto emit_shared_by = [&](int sharers) {
       pass.stream = stream_of(block, rows, sharers);
       emit_tile_pass(pass, builder_);

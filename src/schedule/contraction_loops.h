@@ -8,7 +8,9 @@ namespace supple::schedule {
 /// How the tiles get at the right operand.
 enum class RightAccess : std::uint8_t {
   Packed,   ///< Straight from its panels, which are prefetched.
-  Cached,   ///< The same, for panels that the task has just made.
+  Decoded,  ///< From a copy that each task makes of each block of its panel, for a packed formula that is
+            ///< dear.
+  Cached,   ///< Straight from panels that the task has just made.
   InPlace,  ///< From its own rows, masked at their end. For too few rows to repay a copy.
   Staged,   ///< From a copy that each task makes of its panel, whatever the operand's formula.
 };

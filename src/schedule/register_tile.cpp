@@ -9,7 +9,7 @@ namespace {
 /// Requests the part of the stream that belongs to the iteration that starts at `step`.
 void prefetch(const TilePass& pass, const Dim& step, loop::Builder& builder) {
   const TilePass::Stream& stream = pass.stream.value();
-  const int64_t bytes = pass.unrolled * pass.tile.columns() * size_of(pass.dtype);
+  const int64_t bytes = pass.unrolled * stream.bytes;
   const int64_t lines = std::max<int64_t>(bytes / static_cast<int64_t>(kAlignment) / stream.sharers, 1);
   for (int64_t i = 0; i < lines; ++i) {
     builder.prefetch(
@@ -33,7 +33,7 @@ void emit_step(const TilePass& pass, const std::vector<Expr>& sums,
     builder.assign(element, loop::load(left[row].buffer, pass.dtype, step * left[row].stride));
     for (size_t vector = 0; vector < right.size(); ++vector) {
       const Expr& sum = sums[(row * right.size()) + vector];
-      builder.assign(sum, accumulate(ScalarOp::Add, sum, element * right[vector]));
+      builder.assign(sum, accumulate(ScalarOp::Add, sum, operation(pass.term, {element, right[vector]})));
     }
   }
 }

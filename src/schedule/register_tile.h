@@ -18,6 +18,8 @@ struct TilePass {
     std::string buffer;
     Dim start;
     Dim stride;
+    /// What the tiles of a block read, all told, for each step.
+    int64_t bytes;
     /// The fewest tiles that share the requests for a block. It bounds the lines that one step must ask for.
     int sharers;
     loop::Prefetch kind;
@@ -25,6 +27,8 @@ struct TilePass {
 
   RegisterTile tile;
   DType dtype;
+  /// What makes a term of an element of each operand.
+  ScalarOp term;
   Dim taps;
   Dim depth;
   /// The steps in one iteration, which must divide `depth`.

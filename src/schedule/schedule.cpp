@@ -10,6 +10,8 @@ namespace {
 
 /// With fewer rows, transposing the right operand of a product costs more than a dot product for each result.
 constexpr int64_t kFewestRowsToStage = 3;
+/// A load and a conversion. Every tile can afford to widen such a weight for itself.
+constexpr int kCheapestFormula = 2;
 
 /// Builds the versions of one kernel.
 class Scheduler {
@@ -61,9 +63,13 @@ class Scheduler {
         emit_contraction(contraction, access, threads_, machine_, builder);
       });
     };
-    if (contraction.right_is_packed(blank_)) return add(1, RightAccess::Packed);
-    // Copying the right operand costs as much as a few rows of arithmetic.
     const Dim rows = contraction.row_count();
+    if (contraction.right_is_packed(blank_)) {
+      add(cost_of(contraction.right) <= kCheapestFormula ? 1 : is_less(rows, contraction.tile.rows + 1),
+          RightAccess::Packed);
+      return add(1, RightAccess::Decoded);
+    }
+    // Copying the right operand costs as much as a few rows of arithmetic.
     if (machine_.lanes() > 1 && contraction.right_is_contiguous_along(contraction.column)) {
       add(is_less(rows, 2 * contraction.tile.rows + 1), RightAccess::InPlace);
     } else if (contraction.right_is_contiguous_along(contraction.depth)) {

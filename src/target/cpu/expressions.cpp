@@ -16,6 +16,10 @@ namespace intrinsic = llvm::Intrinsic;
 constexpr std::array kLibraryFunctions = {SUPPLE_MATH_FUNCTIONS(SUPPLE_NAME, SUPPLE_NAME)};
 #undef SUPPLE_NAME
 
+bool is_byte_dot(const Expr& expr) {
+  return expr->kind == ExprKind::Apply && (expr->op == ScalarOp::DotMixed || expr->op == ScalarOp::DotSigned);
+}
+
 llvm::Type* with_lanes(llvm::Type* type, int lanes) {
   return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
 }
@@ -27,7 +31,8 @@ llvm::Type* Emitter::type_of(DType dtype, int lanes) {
 }
 
 llvm::Type* Emitter::memory_type(DType dtype, int lanes) {
-  SUPPLE_CHECK(!is_half(dtype), "16-bit floats have not been widened");
+  SUPPLE_CHECK(dtype != DType::BF16, "bfloat16 has not been widened");
+  if (dtype == DType::F16) return with_lanes(ir_.getHalfTy(), lanes);
   if (!is_float(dtype)) return with_lanes(ir_.getIntNTy(8 * size_of(dtype)), lanes);
   return with_lanes(dtype == DType::F32 ? ir_.getFloatTy() : ir_.getDoubleTy(), lanes);
 }
@@ -201,11 +206,26 @@ llvm::Value* Emitter::emit_cast(llvm::Value* value, DType from, DType to, int la
   if (!is_float(from)) return ir_.CreateIntCast(value, type, is_signed(from));
   // As `convert` defines it.
   llvm::Type* wide = type_of(size_of(to) == 8 || to == DType::U32 ? DType::I64 : DType::I32, lanes);
+  if (wide->getScalarSizeInBits() == 32 && machine_.architecture == "x86-64") {
+    // LLVM would take the saturating form apart, lane by lane.
+    const auto real = [&](double number) { return llvm::ConstantFP::get(value->getType(), number); };
+    const double most = from == DType::F32 ? 0x1p31 - 128 : 0x1p31 - 1;
+    llvm::Value* bounded = ir_.CreateSelect(ir_.CreateFCmpOGT(value, real(-0x1p31)), value, real(-0x1p31));
+    llvm::Value* whole =
+        ir_.CreateSelect(ir_.CreateFCmpOGT(value, real(most)), llvm::ConstantInt::get(wide, INT32_MAX),
+                         ir_.CreateFPToSI(bounded, wide));
+    return ir_.CreateTruncOrBitCast(
+        ir_.CreateSelect(ir_.CreateFCmpORD(value, value), whole, llvm::Constant::getNullValue(wide)), type);
+  }
   const intrinsic::ID saturating = to == DType::U64 ? intrinsic::fptoui_sat : intrinsic::fptosi_sat;
   return ir_.CreateTruncOrBitCast(ir_.CreateIntrinsic(saturating, {wide, value->getType()}, {value}), type);
 }
 
 llvm::Value* Emitter::emit_operation(const Expr& expr) {
+  if (is_byte_dot(expr))
+    return emit_byte_dot(expr, llvm::Constant::getNullValue(type_of(expr->dtype, expr->lanes)));
+  if (expr->op == ScalarOp::Add && is_byte_dot(expr->operands[1]))
+    return emit_byte_dot(expr->operands[1], emit(expr->operands[0]));
   std::vector<llvm::Value*> x;
   for (const Expr& operand : expr->operands) x.push_back(emit(operand));
   const DType operand = expr->operands.back()->dtype;
