@@ -32,5 +32,10 @@ else()
     # With these two in the checkout's package, PYTHONPATH=python always sees the latest build.
     set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
     set_target_properties(supple_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple/bin)
+
+    nanobind_add_module(_reference NB_SUPPRESS_WARNINGS NB_DOMAIN supple tests/differential/reference_module.cpp
+                        src/python/arrays.cpp)
+    target_link_libraries(_reference PRIVATE supple)
+    set_target_properties(_reference PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
   endif()
 endif()

@@ -90,6 +90,7 @@ std::shared_ptr<Storage> map_file(const std::filesystem::path& path) {
   const int cause = errno;
   close(descriptor);
   if (!regular) throw failure("it is not a regular file");
+  if (address == MAP_FAILED && cause == ENOMEM) out_of_memory(size);
   if (address == MAP_FAILED) throw failure(std::generic_category().message(cause));
   if (size == 0) return allocate(0);
   const std::span bytes(static_cast<std::byte*>(address), size);

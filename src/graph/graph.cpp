@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/limits.h"
 
 namespace supple {
 namespace {
@@ -47,7 +48,11 @@ Value Graph::add(const Primitive& primitive, std::vector<Value> operands) {
       return known->second;
   }
 
+  if (std::ssize(nodes_) >= limits::kParts)
+    throw UnsupportedError("the model needs more than " + std::to_string(limits::kParts) + " primitives");
   TensorType type = infer(*own, operands, facts_);
+  if (type.rank() > limits::kRank)
+    throw UnsupportedError("it needs a tensor of more than " + std::to_string(limits::kRank) + " axes");
   for (const Dim& size : type.shape) {
     expect(!size.is_constant() || size.constant_term() >= 0, Message("the shape ")
                                                                  << type.shape << " has a negative size");

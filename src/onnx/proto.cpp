@@ -4,6 +4,10 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "onnx/foreign_files.h"
+#include "onnx/model_size.h"
 
 namespace supple::onnx::proto {
 namespace {
@@ -11,8 +15,23 @@ namespace {
 using Reader = protozero::pbf_reader;
 using Wire = protozero::pbf_wire_type;
 
-/// Graphs nest through attributes, and each level takes stack.
-constexpr int kDeepestNesting = 64;
+/// What has been read so far. Two bytes of a file can make a part of hundreds, and each level of graphs takes
+/// stack.
+struct Tally {
+  int64_t parts = 0;
+  int depth = 0;
+
+  void count_part() {
+    if (++parts <= limits::kParts) return;
+    throw UnsupportedError(fmt::format(
+        "the model has more than {} nodes, attributes, tensors and declarations", limits::kParts));
+  }
+};
+
+void check_rank(size_t rank, std::string_view name) {
+  if (rank <= limits::kRank) return;
+  throw UnsupportedError(fmt::format("the tensor {} has more than {} axes", quote(name), limits::kRank));
+}
 
 // The key of a field, by its encoding. A field with another encoding is skipped, as protobuf itself does.
 constexpr std::uint32_t varint(int field) { return protozero::tag_and_type(field, Wire::varint); }
@@ -65,7 +84,8 @@ std::pair<std::string_view, std::string_view> parse_entry(Reader reader) {
   return entry;
 }
 
-Tensor parse_tensor(Reader reader) {
+Tensor parse_tensor(Reader reader, Tally& tally) {
+  tally.count_part();
   Tensor tensor;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -89,17 +109,19 @@ Tensor parse_tensor(Reader reader) {
       default: reader.skip();
     }
   }
+  check_rank(tensor.dims.size(), tensor.name);
   return tensor;
 }
 
-Tensor parse_sparse_tensor(Reader reader) {
+Tensor parse_sparse_tensor(Reader reader, Tally& tally) {
+  tally.count_part();
   Tensor tensor;
   tensor.is_sparse = true;
   tensor.parts.resize(2);
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case sized(1): tensor.parts[0] = parse_tensor(reader.get_message()); break;
-      case sized(2): tensor.parts[1] = parse_tensor(reader.get_message()); break;
+      case sized(1): tensor.parts[0] = parse_tensor(reader.get_message(), tally); break;
+      case sized(2): tensor.parts[1] = parse_tensor(reader.get_message(), tally); break;
       case varint(3):
       case sized(3): read_integers(reader, tensor.dims); break;
       default: reader.skip();
@@ -107,14 +129,16 @@ Tensor parse_sparse_tensor(Reader reader) {
   }
   tensor.name = tensor.parts[0].name;
   tensor.data_type = tensor.parts[0].data_type;
+  check_rank(tensor.dims.size(), tensor.name);
   return tensor;
 }
 
 void parse_type(Reader reader, ValueInfo& value);
 
-Graph parse_graph(Reader reader, int depth);
+Graph parse_graph(Reader reader, Tally& tally);
 
-Attribute parse_attribute(Reader reader, int depth) {
+Attribute parse_attribute(Reader reader, Tally& tally) {
+  tally.count_part();
   Attribute attribute;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -122,9 +146,9 @@ Attribute parse_attribute(Reader reader, int depth) {
       case fixed32(2): attribute.real = reader.get_float(); break;
       case varint(3): attribute.integer = reader.get_int64(); break;
       case sized(4): attribute.text = read_bytes(reader); break;
-      case sized(5): attribute.tensor = parse_tensor(reader.get_message()); break;
+      case sized(5): attribute.tensor = parse_tensor(reader.get_message(), tally); break;
       case sized(6):
-        attribute.graph = std::make_shared<const Graph>(parse_graph(reader.get_message(), depth + 1));
+        attribute.graph = std::make_shared<const Graph>(parse_graph(reader.get_message(), tally));
         break;
       case fixed32(7):
       case sized(7): read_reals(reader, attribute.reals); break;
@@ -137,7 +161,7 @@ Attribute parse_attribute(Reader reader, int depth) {
         attribute.element_type = type.data_type;
         break;
       }
-      case sized(22): attribute.tensor = parse_sparse_tensor(reader.get_message()); break;
+      case sized(22): attribute.tensor = parse_sparse_tensor(reader.get_message(), tally); break;
       case varint(20):
         attribute.type = static_cast<Attribute::Type>(
             std::min(reader.get_uint64(), static_cast<std::uint64_t>(Attribute::Type::Other)));
@@ -149,7 +173,8 @@ Attribute parse_attribute(Reader reader, int depth) {
   return attribute;
 }
 
-Node parse_node(Reader reader, int depth) {
+Node parse_node(Reader reader, Tally& tally) {
+  tally.count_part();
   Node node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -157,7 +182,7 @@ Node parse_node(Reader reader, int depth) {
       case sized(2): node.outputs.push_back(read_bytes(reader)); break;
       case sized(3): node.name = read_bytes(reader); break;
       case sized(4): node.op_type = read_bytes(reader); break;
-      case sized(5): node.attributes.push_back(parse_attribute(reader.get_message(), depth)); break;
+      case sized(5): node.attributes.push_back(parse_attribute(reader.get_message(), tally)); break;
       case sized(7): node.domain = read_domain(reader); break;
       case sized(8): node.overload = read_bytes(reader); break;
       default: reader.skip();
@@ -184,8 +209,10 @@ void parse_tensor_type(Reader reader, ValueInfo& value) {
       case varint(1): value.data_type = reader.get_int64(); break;
       case sized(2):
         value.shape.emplace();
-        for (Reader shape = reader.get_message(); shape.next(1, Wire::length_delimited);)
+        for (Reader shape = reader.get_message(); shape.next(1, Wire::length_delimited);) {
           value.shape->push_back(parse_dimension(shape.get_message()));
+          check_rank(value.shape->size(), value.name);
+        }
         break;
       default: reader.skip();
     }
@@ -214,7 +241,8 @@ void parse_type(Reader reader, ValueInfo& value) {
   }
 }
 
-ValueInfo parse_value_info(Reader reader) {
+ValueInfo parse_value_info(Reader reader, Tally& tally) {
+  tally.count_part();
   ValueInfo value;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -226,23 +254,26 @@ ValueInfo parse_value_info(Reader reader) {
   return value;
 }
 
-Graph parse_graph(Reader reader, int depth) {
-  if (depth > kDeepestNesting) throw ModelError("the model's graphs are nested too deeply");
+Graph parse_graph(Reader reader, Tally& tally) {
+  if (tally.depth++ > limits::kNesting)
+    throw UnsupportedError(fmt::format("graphs nest more than {} deep", limits::kNesting));
   Graph graph;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case sized(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
-      case sized(5): graph.initializers.push_back(parse_tensor(reader.get_message())); break;
-      case sized(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
+      case sized(1): graph.nodes.push_back(parse_node(reader.get_message(), tally)); break;
+      case sized(5): graph.initializers.push_back(parse_tensor(reader.get_message(), tally)); break;
+      case sized(11): graph.inputs.push_back(parse_value_info(reader.get_message(), tally)); break;
       case sized(2): graph.name = read_bytes(reader); break;
       case sized(10): graph.description = read_bytes(reader); break;
       case sized(12):
-        graph.outputs.push_back(graph.output_types.emplace_back(parse_value_info(reader.get_message())).name);
+        graph.outputs.push_back(
+            graph.output_types.emplace_back(parse_value_info(reader.get_message(), tally)).name);
         break;
-      case sized(15): graph.initializers.push_back(parse_sparse_tensor(reader.get_message())); break;
+      case sized(15): graph.initializers.push_back(parse_sparse_tensor(reader.get_message(), tally)); break;
       default: reader.skip();
     }
   }
+  --tally.depth;
   return graph;
 }
 
@@ -260,17 +291,21 @@ void parse_opset(Reader reader, std::optional<int64_t>& opset) {
   if (domain.empty()) opset = version;
 }
 
-Function parse_function(Reader reader) {
+Function parse_function(Reader reader, Tally& tally) {
+  tally.count_part();
   Function function;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case sized(1): function.name = read_bytes(reader); break;
-      case sized(4): function.body.inputs.emplace_back().name = read_bytes(reader); break;
+      case sized(4):
+        tally.count_part();
+        function.body.inputs.emplace_back().name = read_bytes(reader);
+        break;
       case sized(5): function.body.outputs.push_back(read_bytes(reader)); break;
-      case sized(7): function.body.nodes.push_back(parse_node(reader.get_message(), 0)); break;
+      case sized(7): function.body.nodes.push_back(parse_node(reader.get_message(), tally)); break;
       case sized(9): parse_opset(reader.get_message(), function.opset); break;
       case sized(10): function.domain = read_domain(reader); break;
-      case sized(11): function.defaults.push_back(parse_attribute(reader.get_message(), 0)); break;
+      case sized(11): function.defaults.push_back(parse_attribute(reader.get_message(), tally)); break;
       case sized(13): function.overload = read_bytes(reader); break;
       default: reader.skip();
     }
@@ -278,11 +313,17 @@ Function parse_function(Reader reader) {
   return function;
 }
 
+[[noreturn]] void refuse(std::string_view bytes, std::string_view cause) {
+  if (const std::optional<std::string> kind = describe_foreign_file(bytes))
+    throw ModelError("this is not an ONNX model: it is " + *kind);
+  throw ModelError(fmt::format("this is not a valid ONNX model: {}", cause));
+}
+
 }  // namespace
 
 Model parse_model(std::string_view bytes) {
-  const std::string refusal = "this is not a valid ONNX model: ";
   Model model;
+  Tally tally;
   bool has_graph = false;
   bool has_opsets = false;
   try {
@@ -295,19 +336,20 @@ Model parse_model(std::string_view bytes) {
         case varint(5): model.version = reader.get_int64(); break;
         case sized(6): model.description = read_bytes(reader); break;
         case sized(14): model.metadata.push_back(parse_entry(reader.get_message())); break;
-        case sized(7): model.graph = parse_graph(reader.get_message(), 0); break;
+        case sized(7): model.graph = parse_graph(reader.get_message(), tally); break;
         case sized(8): parse_opset(reader.get_message(), model.opset); break;
-        case sized(25): model.functions.push_back(parse_function(reader.get_message())); break;
+        case sized(25): model.functions.push_back(parse_function(reader.get_message(), tally)); break;
         default: reader.skip();
       }
     }
   } catch (const protozero::end_of_buffer_exception&) {
-    throw ModelError(refusal + "it ends in the middle of a field, so it may be truncated");
+    refuse(bytes, "it ends in the middle of a field, so it may be truncated");
   } catch (const protozero::exception&) {
-    throw ModelError(refusal + "it is not a well-formed protobuf message");
+    refuse(bytes, "it is not a well-formed protobuf message");
   }
-  if (!has_graph) throw ModelError(refusal + "it has no graph, so it may be empty or truncated");
-  if (!has_opsets) throw ModelError(refusal + "it imports no opset, so it may be truncated");
+  if (!has_graph) refuse(bytes, "it has no graph, so it may be empty or truncated");
+  if (!has_opsets) refuse(bytes, "it imports no opset, so it may be truncated");
+  check_inlined_size(model);
   return model;
 }
 

@@ -6,6 +6,7 @@
 
 #include "ops/basic.h"
 #include "passes/views.h"
+#include "reference/cost.h"
 #include "reference/reference.h"
 #include "reference/weight_arithmetic.h"
 
@@ -28,14 +29,10 @@ int64_t count_of(Value value) { return product(value.shape()).constant_term(); }
 
 bool is_quick(Value value) {
   const Role role = value->primitive->role();
-  if (role != Role::Reduction && role != Role::Contraction) return true;
-  const Value last = value->operands.back();
-  const int64_t terms_in_each =
-      role == Role::Contraction ? count_of(last) / std::max<int64_t>(last.size(-1).constant_term(), 1) : 1;
+  // The loops of an empty result may still be long.
+  if (role != Role::Reduction && role != Role::Contraction && count_of(value) != 0) return true;
   const int64_t most = reference::is_float_product(value) ? kMostProductTerms : kMostTerms;
-  return static_cast<double>(count_of(value)) * static_cast<double>(terms_in_each) <=
-             static_cast<double>(most) &&
-         count_of(value->operands[0]) <= most;
+  return value->operands.empty() || reference::steps_to_compute(value) <= static_cast<double>(most);
 }
 
 /// The constant nodes whose values the rest of the graph needs.
@@ -64,6 +61,7 @@ std::vector<bool> constant_nodes(const Graph& graph) {
   std::vector<bool> stretched(constant.size());
   // For each constant node, the size of the largest stored tensor behind it.
   std::vector<int64_t> source_elements(constant.size());
+  int64_t stored_elements = 0;
   for (const Node& node : graph.nodes()) {
     const Value value(&node);
     const auto is_known = [&](Value operand) {
@@ -77,10 +75,13 @@ std::vector<bool> constant_nodes(const Graph& graph) {
       continue;
     int64_t& source = source_elements[node.id];
     source = value.as<Constant>() != nullptr ? count_of(value) : 0;
+    stored_elements += source;
     for (const Value& operand : node.operands) {
       source = value.as<Concat>() != nullptr ? source + source_elements[operand->id]
                                              : std::max(source, source_elements[operand->id]);
     }
+    // Joining a constant to itself, again and again, makes no more of it.
+    source = std::min(source, stored_elements);
     stretched[node.id] =
         value.as<Broadcast>() != nullptr || (is_plain_view(value) && !constant[node.operands[0]->id]);
     constant[node.id] =
@@ -110,7 +111,7 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph) {
   std::ranges::stable_sort(roots, std::greater(), count_of);
   std::unordered_map<int, Tensor> values;
   for (const Value& root : roots) {
-    const Tensor value = reference::constant_value(root).value();
+    const Tensor value = reference::fold(root);
     values[root->id] = Tensor(value.dtype(), value.shape(), weights->data() + offsets[root->id], weights);
     value.copy_to(values[root->id]);
     if (value.count() < kSmallElements) continue;

@@ -2,8 +2,10 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "graph/lowering.h"
 #include "graph/reshaping.h"
+#include "reference/cost.h"
 #include "reference/reference.h"
 #include "reference/weight_arithmetic.h"
 
@@ -73,6 +75,48 @@ std::optional<Tensor> rearrange(Value value, const Tensor& x, const Bindings& si
   return x.view(shape, strides);
 }
 
+/// A node and all that it depends on, by id.
+using Ancestry = std::map<int, Value>;
+
+std::optional<Ancestry> foldable_ancestry(Value value) {
+  Ancestry needed = {{value->id, value}};
+  for (std::vector<Value> pending = {value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (!is_foldable(next)) return std::nullopt;
+    for (const Value& operand : next->operands) {
+      if (needed.emplace(operand->id, operand).second) pending.push_back(operand);
+    }
+  }
+  return needed;
+}
+
+bool is_affordable(const Ancestry& nodes) {
+  constexpr double kStepsForEachWeight = 64;
+  double allowance = limits::kFoldedSteps;
+  for (const auto& [id, node] : nodes) {
+    const auto* constant = node.as<Constant>();
+    allowance += constant != nullptr ? kStepsForEachWeight * static_cast<double>(constant->value.count())
+                                     : -steps_to_compute(node);
+  }
+  return allowance >= 0;
+}
+
+Tensor compute_last(const Ancestry& nodes) {
+  std::unordered_map<int, Tensor> values;
+  for (const auto& [id, node] : nodes) {
+    std::vector<Tensor> operands;
+    for (const Value& operand : node->operands) operands.push_back(values[operand->id]);
+    try {
+      const std::optional<Tensor> quick = compute_on_weights(node, operands);
+      values[id] = quick ? *quick : run(node, operands, {});
+    } catch (const InputError& error) {
+      throw ModelError(error.what());  // No input is involved, so the model is at fault.
+    }
+  }
+  return values[nodes.rbegin()->first];
+}
+
 }  // namespace
 
 Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& sizes, Mode mode) {
@@ -94,27 +138,14 @@ bool is_foldable(Value value) {
 }
 
 std::optional<Tensor> constant_value(Value value) {
-  std::map<int, Value> needed = {{value->id, value}};
-  for (std::vector<Value> pending = {value}; !pending.empty();) {
-    const Value next = pending.back();
-    pending.pop_back();
-    if (!is_foldable(next)) return std::nullopt;
-    for (const Value& operand : next->operands) {
-      if (needed.emplace(operand->id, operand).second) pending.push_back(operand);
-    }
-  }
-  std::unordered_map<int, Tensor> values;
-  for (const auto& [id, node] : needed) {
-    std::vector<Tensor> operands;
-    for (const Value& operand : node->operands) operands.push_back(values[operand->id]);
-    try {
-      const std::optional<Tensor> quick = compute_on_weights(node, operands);
-      values[id] = quick ? *quick : run(node, operands, {});
-    } catch (const InputError& error) {
-      throw ModelError(error.what());  // No input is involved, so the model is at fault.
-    }
-  }
-  return values[value->id];
+  const std::optional<Ancestry> needed = foldable_ancestry(value);
+  return needed && is_affordable(*needed) ? std::optional(compute_last(*needed)) : std::nullopt;
+}
+
+Tensor fold(Value value) {
+  const std::optional<Ancestry> needed = foldable_ancestry(value);
+  if (!needed) SUPPLE_BUG("a value that is folded depends on more than constants");
+  return compute_last(*needed);
 }
 
 }  // namespace supple::reference

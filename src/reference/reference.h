@@ -25,8 +25,12 @@ Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& siz
 /// Runs a graph on inputs in the order of its signature. Throws InputError when they do not suit it.
 std::vector<Tensor> run(const Graph& graph, const std::vector<Tensor>& inputs, Mode mode = Mode::Faithful);
 
-/// The value of a node that depends on no input and on no symbol; otherwise nothing.
+/// The value of a node that depends on no input and on no symbol, unless the work is out of all proportion to
+/// the constants that it does depend on; otherwise nothing.
 std::optional<Tensor> constant_value(Value value);
+
+/// The same at any cost, for a node that is known to depend on constants alone.
+Tensor fold(Value value);
 
 /// Whether a node needs nothing but its operands to be computed at compile time.
 bool is_foldable(Value value);

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "shape/bounds.h"
 
@@ -18,6 +19,13 @@ struct Dim::Terms {
 namespace {
 
 [[noreturn]] void overflow() { throw ModelError("a size does not fit in 64 bits"); }
+
+/// Sizes share their parts, so a short chain of operations can make one that no walk would get through.
+void check_weight(std::uint64_t weight) {
+  if (weight <= limits::kSizeExpression) return;
+  throw ModelError(
+      fmt::format("the formula for a size has more than {} symbols and operations", limits::kSizeExpression));
+}
 
 int64_t add(int64_t a, int64_t b) {
   int64_t sum = 0;
@@ -94,10 +102,15 @@ Dim::Dim(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   }
   std::erase_if(merged.list, [](const Term& term) { return term.coefficient == 0; });
   if (merged.list.empty()) return;
+  std::uint64_t weight = 0;
   for (const Term& term : merged.list) {
     merged.hash = hash_combine(merged.hash, term.coefficient);
-    for (const AtomPointer& factor : term.factors) merged.hash = hash_combine(merged.hash, factor->hash);
+    for (const AtomPointer& factor : term.factors) {
+      merged.hash = hash_combine(merged.hash, factor->hash);
+      weight += factor->weight;
+    }
   }
+  check_weight(weight);
   terms_ = std::make_shared<const Terms>(std::move(merged));
 }
 
@@ -194,6 +207,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return multiply(a.constant_term(), b.constant_term());
   if (a == 1) return b;
   if (b == 1) return a;
+  check_weight(a.terms().size() * b.terms().size());
   std::vector<Term> terms;
   for (const Term& x : a.terms()) {
     if (b.constant_term() != 0) terms.push_back({multiply(x.coefficient, b.constant_term()), x.factors});

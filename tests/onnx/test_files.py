@@ -137,21 +137,19 @@ def test_a_branch_that_shapes_decide():
 
 def test_everything_unsupported_is_listed_at_once():
     body = """
-        [first] found = NonZero(x)
+        [first] found = StringNormalizer(x)
         fine = Neg(found)
         text = Cast<to=8>(fine)
         [custom] y = local.Mystery(text)
-        squeezed = Squeeze(x, axes)
         complex = Identity(weight)
     """
     with pytest.raises(supple.UnsupportedError) as error:
-        supple.compile(build("float[a] x, int64[1] axes, string[1] words", body, weight=1j))
+        supple.compile(build("float[a] x, string[1] words", body, weight=1j))
     assert [line.strip() for line in str(error.value).splitlines()[1:]] == [
         'input "words": the element type string is not supported',
-        'node "first" (NonZero): the operator is not supported',
+        'node "first" (StringNormalizer): the operator is not supported',
         'node "text" (Cast): the element type string is not supported',
         'node "custom" (local.Mystery): the operator is not supported',
-        'node "squeezed" (Squeeze): "axes" decides a rank or an axis, so it must be a constant',
         'node "complex" (Identity): the element type complex128 is not supported',
     ]
 
