@@ -3,13 +3,20 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <system_error>
 #include <thread>
 #include <vector>
 
 #include "base/interrupt.h"
+#include "base/memory.h"
 
 namespace supple {
+namespace {
+
+/// The address space for a stack and a heap. The C library ends the process if a new thread finds no memory
+/// for its thread-local data.
+constexpr size_t kRoomForAThread = size_t{160} << 20;
+
+}  // namespace
 
 void for_each_in_parallel(size_t count, int threads, const std::function<void(size_t)>& job) {
   std::atomic<size_t> next = 0;
@@ -28,8 +35,11 @@ void for_each_in_parallel(size_t count, int threads, const std::function<void(si
   {
     std::vector<std::jthread> helpers;
     try {
-      while (helpers.size() + 1 < std::min<size_t>(count, threads)) helpers.emplace_back(work);
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work.
+      while (helpers.size() + 1 < std::min<size_t>(count, threads)) {
+        allocate_pages(kRoomForAThread * (helpers.size() + 1));
+        helpers.emplace_back(work);
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work.
     }
     work();
   }
