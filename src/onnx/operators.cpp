@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "onnx/operators/quantized.h"
+#include "onnx/operators/microsoft.h"
 
 namespace supple::onnx {
 namespace {
@@ -10,17 +10,29 @@ namespace {
 const std::vector<const Operator*>& sorted_operators() {
   static const std::vector<const Operator*> sorted = [] {
     std::vector<const Operator*> rows;
-    for (const auto table : {attention_operators,       control_operators,
-                             elementwise_operators,     indexing_operators,
-                             layer_operators,           microsoft_attention_operators,
-                             microsoft_layer_operators, microsoft_quantized_operators,
-                             movement_operators,        quantized_operators,
-                             random_operators,          recurrent_operators,
-                             reduction_operators,       resize_operators,
-                             sampling_operators,        selection_operators,
-                             sequence_operators,        sequence_model_operators,
-                             signal_operators,          source_operators,
-                             training_operators,        window_operators}) {
+    for (const auto table : {attention_operators,
+                             control_operators,
+                             elementwise_operators,
+                             indexing_operators,
+                             layer_operators,
+                             microsoft_attention_operators,
+                             microsoft_layer_operators,
+                             microsoft_quantized_operators,
+                             microsoft_decoder_operators,
+                             movement_operators,
+                             quantized_operators,
+                             random_operators,
+                             recurrent_operators,
+                             reduction_operators,
+                             resize_operators,
+                             sampling_operators,
+                             selection_operators,
+                             sequence_operators,
+                             sequence_model_operators,
+                             signal_operators,
+                             source_operators,
+                             training_operators,
+                             window_operators}) {
       for (const Operator& row : table()) rows.push_back(&row);
     }
     std::ranges::sort(rows, {}, &Operator::name);

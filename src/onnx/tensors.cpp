@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "onnx/foreign_files.h"
 #include "ops/packing.h"
 
 namespace supple::onnx {
@@ -179,6 +180,12 @@ Tensor TensorLoader::load_external(const proto::Tensor& tensor, const Tensor& la
   const std::shared_ptr<Storage>& file = external_file(location);
   expect_length(tensor, external_number(tensor, "length", bytes), bytes, "bytes");
   const size_t offset = external_number(tensor, "offset", 0);
+  const std::string_view contents(reinterpret_cast<const char*>(file->data()), file->size());
+  // A failed download may be long enough for a small tensor.
+  if (is_failed_download(contents)) {
+    throw ModelError(fmt::format("the external file {} is {}", quote(location),
+                                 describe_foreign_file(contents).value_or("not data")));
+  }
   if (offset > file->size() || bytes > file->size() - offset) {
     throw ModelError(
         fmt::format("the tensor {} needs {} bytes at offset {} of {}, which has only {}: it may be "
@@ -199,6 +206,11 @@ const std::shared_ptr<Storage>& TensorLoader::external_file(std::string_view loc
   const fs::path file = model.parent_path() / relative;
   if (location.find('\0') != std::string_view::npos || !is_inside(relative, ".") || !is_beside(file, model))
     throw ModelError(fmt::format("the external file {} lies outside the model's folder", quote(location)));
+  if (std::error_code error; !fs::exists(file, error) && !error) {
+    throw ModelError(
+        fmt::format("cannot read {}: this external data file is missing; fetch it along with the model",
+                    quote(file.lexically_normal().string())));
+  }
   return files_.emplace(location, map_file(file)).first->second;
 }
 

@@ -23,12 +23,19 @@ class TensorLoader {
   /// each, and a sparse tensor is made dense.
   Tensor load(const proto::Tensor& tensor);
 
+  /// The external file that the model calls `location`. Throws ModelError if it cannot be used.
+  const std::shared_ptr<Storage>& external_file(std::string_view location);
+  /// Gives the contents of an external file, which is then not looked for. `location` must outlive the
+  /// loader.
+  void provide(std::string_view location, std::shared_ptr<Storage> file) {
+    files_[location] = std::move(file);
+  }
+
  private:
   // `layout` is a view of nothing, with the type and shape to read.
   Tensor load_sparse(const proto::Tensor& tensor, const Tensor& layout);
   Tensor load_embedded(const proto::Tensor& tensor, const Tensor& layout) const;
   Tensor load_external(const proto::Tensor& tensor, const Tensor& layout);
-  const std::shared_ptr<Storage>& external_file(std::string_view location);
 
   std::shared_ptr<Storage> model_;
   std::optional<std::filesystem::path> path_;

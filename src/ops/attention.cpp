@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/math.h"
 #include "ops/movement.h"
@@ -22,11 +23,21 @@ Value repeat_heads(Value x, const Dim& heads) {
   return reshape(repeated, {from[0], heads, from[2], from[3]});
 }
 
+Value weigh(Value scores, Value sink) {
+  const Value greatest = reduce_max(scores, {-1});
+  if (!sink) return where(equal(greatest, -kInfinity), 0, softmax(scores, {-1}));
+  sink = broadcast_to(cast(sink, scores.dtype()), greatest.shape());
+  const Value shift = maximum(greatest, sink);
+  const Value e = exp(scores - shift);
+  const Value sum = reduce_sum(e, {-1});
+  return e * (1 / (sum + exp(sink - shift)));
+}
+
 }  // namespace
 
-Value split_heads(Value x, int64_t heads) {
+Value split_heads(Value x, const Dim& heads) {
   expect_rank(x, "a tensor whose heads are merged", 3, 3);
-  expect(heads > 0, "the number of heads must be positive");
+  x.graph().facts().require_at_most(1, heads, "the number of heads must be positive");
   return transpose(reshape(x, {x.size(0), x.size(1), heads, floor_div(x.size(2), heads)}), {0, 2, 1, 3});
 }
 
@@ -52,10 +63,21 @@ Attention attention(Value query, Value key, Value value, const AttentionOptions&
     stages.masked =
         mask.dtype() == DType::Bool ? where(whole, stages.masked, -kInfinity) : stages.masked + whole;
   }
-  const Value sees_nothing = equal(reduce_max(stages.masked, {-1}), -kInfinity);
-  stages.weights = where(sees_nothing, 0, softmax(stages.masked, {-1}));
+  stages.weights = weigh(stages.masked, options.sink);
   stages.result = matmul(stages.weights, repeat_heads(cast(value, products.dtype()), query.size(1)));
   return stages;
+}
+
+Value write_cache(Value past, Value added, Value starts, const Dim& capacity) {
+  Graph& graph = past.graph();
+  require_same_shape({past.size(0), past.size(1), past.size(3)},
+                     {added.size(0), added.size(1), added.size(3)}, graph.facts());
+  const Value grown = pad(past, Shape(4, 0), {0, 0, capacity - past.size(2), 0});
+  const Value kept = where(less(positions(graph, grown.shape(), 2), along_axis(starts, 0, 4)), grown, 0);
+  const Shape rows = {added.size(0), added.size(1), added.size(2)};
+  const auto subscript = [&](int64_t axis) { return broadcast_to(positions(graph, rows, axis), rows); };
+  return graph.add(primitives::Scatter(0, std::nullopt),
+                   {kept, added, subscript(0), subscript(1), subscript(2) + along_axis(starts, 0, 3)});
 }
 
 Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved) {

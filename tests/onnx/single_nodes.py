@@ -32,6 +32,10 @@ def one_node(operator, inputs, outputs=1, constants=(), dynamic=None, opset=21, 
         **(extra or {}),
     )
     results = [helper.make_empty_tensor_value_info(f"y{position}") for position in wanted]
+    if (
+        name == "MultiHeadAttention" and len(results) == 4
+    ):  # ONNX Runtime cannot infer the type of the scores.
+        results[3].type.tensor_type.elem_type = declared[0].type.tensor_type.elem_type
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph([node], "test", declared, results, initializers)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "onnx/operators/microsoft.h"
 #include "onnx/operators/quantized.h"
 #include "onnx/operators/window_attributes.h"
 #include "ops/activations.h"
@@ -18,16 +19,6 @@ namespace {
 
 using ops::Quantized;
 
-/// Products of three such sizes cannot overflow.
-constexpr int64_t kLargestSize = INT32_MAX;
-
-int64_t bounded_size(NodeReader& node, std::string_view name, int64_t least) {
-  const int64_t size = node.integer(name);
-  expect(size >= least && size <= kLargestSize,
-         fmt::format("{} must be from {} to {}", name, least, kLargestSize));
-  return size;
-}
-
 DType packed_dtype(NodeReader& node) {
   const int64_t bits = node.integer("bits", 4);
   switch (bits) {
@@ -41,10 +32,6 @@ DType packed_dtype(NodeReader& node) {
 /// The zero point of packed codes that state none.
 Value middle_code(Graph& graph, DType dtype) {
   return ops::scalar(graph, 1 << (bit_count(dtype) - 1), DType::F32);
-}
-
-Value plus_bias(Value product, Value bias) {
-  return bias ? product + ops::broadcast_to(ops::cast(bias, product.dtype()), product.shape()) : product;
 }
 
 /// MatMulNBits's weight as a float32 [depth, columns] matrix. It is stored by columns, in whole blocks.
@@ -72,7 +59,7 @@ Value nbits_weight(NodeReader& node, DType dtype, int64_t depth, int64_t columns
 Value matmul_nbits(NodeReader& node) {
   // The level only permits a less accurate product.
   node.ignore({"accuracy_level", "block_size"});
-  if (node.flag("weight_prepacked")) throw UnsupportedError("weight_prepacked is not supported");
+  refuse_flags(node, {"weight_prepacked"});
   const DType dtype = packed_dtype(node);
   const int64_t depth = bounded_size(node, "K", 0);
   const int64_t columns = bounded_size(node, "N", 0);

@@ -26,7 +26,4 @@ Value requantized_output(NodeReader& node, size_t position, Value sums, Value sc
 /// A tensor of one element as a scalar. Any other, or null, stays as it is.
 Value as_scalar_if_single(Value parameter);
 
-/// The rows of microsoft_quantized.cpp.
-std::span<const Operator> microsoft_quantized_operators();
-
 }  // namespace supple::onnx
