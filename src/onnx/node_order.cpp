@@ -12,9 +12,7 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-Names names_read(const proto::Node& node);
-
-/// The names that a nested graph takes from the graphs around it.
+/// The names that a nested graph takes from the graphs around it, once each.
 Names captured_names(const proto::Graph& graph) {
   std::set<std::string_view> own;
   for (const proto::ValueInfo& input : graph.inputs) own.insert(input.name);
@@ -24,11 +22,13 @@ Names captured_names(const proto::Graph& graph) {
     own.insert(node.outputs.begin(), node.outputs.end());
     std::ranges::copy(names_read(node), std::back_inserter(names));
   }
-  std::erase_if(names, [&](std::string_view name) { return own.contains(name); });
+  std::erase_if(names, [&](std::string_view name) { return !own.insert(name).second; });
   return names;
 }
 
-Names names_read(const proto::Node& node) {
+}  // namespace
+
+std::vector<std::string_view> names_read(const proto::Node& node) {
   Names names = node.inputs;
   for (const proto::Attribute& attribute : node.attributes) {
     if (attribute.graph) std::ranges::copy(captured_names(*attribute.graph), std::back_inserter(names));
@@ -36,13 +36,14 @@ Names names_read(const proto::Node& node) {
   return names;
 }
 
-}  // namespace
-
 std::string describe(const proto::Node& node) {
+  // Every node of the graph keeps this text, and a function's nodes are inlined many times.
+  constexpr size_t kLongestName = 256;
   const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
-  const std::string type = quote(node.domain.empty() ? std::string(node.op_type)
-                                                     : fmt::format("{}.{}", node.domain, node.op_type));
-  return fmt::format("node {} ({})", quote(name), type.substr(1, type.size() - 2));
+  const std::string type =
+      quote(fmt::format("{}{}{}", node.domain.substr(0, kLongestName), node.domain.empty() ? "" : ".",
+                        node.op_type.substr(0, kLongestName)));
+  return fmt::format("node {} ({})", quote(name.substr(0, kLongestName)), type.substr(1, type.size() - 2));
 }
 
 std::vector<const proto::Node*> sorted_nodes(const proto::Graph& graph) {

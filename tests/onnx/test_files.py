@@ -131,8 +131,7 @@ def test_a_branch_that_shapes_decide():
     model = build("float[n] x", body, four=4)
     assert_same(supple.compile(model, shapes={"x": "n<=3"})(floats(1)), floats(-2))
     assert_same(supple.compile(model, shapes={"x": "4"})(floats(1, 1, 1, 1)), floats(2, 2, 2, 2))
-    with pytest.raises(supple.UnsupportedError, match=r"\(If\): the condition depends on a dimension"):
-        supple.compile(model)
+    assert_same(supple.compile(model)(floats(1)), floats(-2))
 
 
 def test_everything_unsupported_is_listed_at_once():
