@@ -37,6 +37,8 @@ Kernel kernel_of(Value value) {
     kernel.inputs.push_back({"x" + std::to_string(kernel.inputs.size()), {operand.dtype(), operand.shape()}});
   }
   kernel.outputs.push_back({"y", {value.dtype(), value.shape()}});
+  kernel.routine = value->primitive->routine();
+  if (!kernel.routine.empty()) return kernel;
   const std::unique_ptr<Primitive> primitive = value->primitive->clone();
   simplify_attributes(*primitive, value.graph().facts());
   StoredOperands operands(value, kernel);

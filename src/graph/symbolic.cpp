@@ -171,6 +171,7 @@ std::optional<Elements> SymbolicEvaluator::compute(Value value) {
       elements.emplace_back(constant->value.at(i).integer);
     return elements;
   }
+  if (!value->primitive->routine().empty()) return std::nullopt;
   std::vector<Elements> operands;
   for (const Value& operand : value->operands) {
     const std::optional<Elements>& elements = known_[operand->id];

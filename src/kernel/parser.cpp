@@ -48,6 +48,9 @@ class KernelParser {
     if (accept_keyword("temporary")) {
       declare(kernel_.temporaries, NewNames::AreErrors);
       lexer_.expect_line_end();
+    } else if (accept_keyword("routine")) {
+      kernel_.routine = lexer_.string();
+      lexer_.expect_line_end();
     } else if (accept_keyword("failure")) {
       lexer_.expect(std::to_string(kernel_.failures.size()));
       lexer_.expect(":");

@@ -47,6 +47,7 @@ class KernelPrinter {
     for (size_t i = 0; i < kernel.failures.size(); ++i) {
       line(fmt::format("failure {}: {}", i, join(kernel.failures[i], quote)));
     }
+    if (!kernel.routine.empty()) line("routine " + quote(kernel.routine));
     for (const Statement& statement : kernel.statements) print(statement);
     close();
     return std::move(text_);

@@ -28,8 +28,8 @@ Expr clamp_magnitude(const Expr& x, double limit) { return at_least(at_most(x, r
 
 /// The coefficients start with the constant term.
 Expr polynomial(const Expr& x, std::span<const double> coefficients) {
-  Expr sum = real(coefficients.back());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, real(coefficients[i]));
+  Expr sum = literal(coefficients.back(), x->dtype);
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, literal(coefficients[i], x->dtype));
   return sum;
 }
 
@@ -109,6 +109,31 @@ Expr fold_lanes(ScalarOp op, Expr vector) {
   return vector;
 }
 
+/// sin(x) = (-1)^n sin(x - n pi), and cos(x) = (-1)^n sin(x - (n - 1/2) pi), with the angle within pi / 2.
+/// float64 keeps that angle exact enough even beside a root. Only huge arguments go to the library.
+Expr sinusoid(const Expr& expr) {
+  constexpr double kLargest = 0x1p25;
+  // Pi in two parts, as for ln 2. The second includes what float64 leaves out.
+  constexpr double kPiHigh = 0x1.921fb54p1;  // NOLINT(modernize-use-std-numbers)
+  constexpr double kPiLow = (std::numbers::pi - kPiHigh) + 1.2246467991473532e-16;
+  constexpr std::array kTaylor = {1.0,          -1.0 / 6,        1.0 / 120,       -1.0 / 5040,
+                                  1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800};
+  const auto wide = [](double value) { return literal(value, DType::F64); };
+  const auto wide_bits = [](const Expr& value) { return operation(ScalarOp::Bitcast, {value}, DType::I64); };
+  const Expr& argument = expr->operands[0];
+  const Expr x = cast(argument, DType::F64);
+  const Expr phase = wide(expr->op == ScalarOp::Cos ? 0.5 : 0);
+  const Expr rounder = wide(0x1.8p52);
+  const Expr shifted = fma(x, wide(std::numbers::inv_pi), phase) + rounder;
+  const Expr n = shifted - rounder - phase;
+  const Expr angle = fma(n, wide(-kPiLow), fma(n, wide(-kPiHigh), x));
+  const Expr sign = operation(ScalarOp::ShiftLeft, {wide_bits(shifted), Dim(63)});
+  const Expr bits = operation(ScalarOp::Xor, {wide_bits(angle * polynomial(angle * angle, kTaylor)), sign});
+  const Expr is_huge = less(real(kLargest), operation(ScalarOp::Abs, {argument}));
+  return select(is_huge, guard(fold_lanes(ScalarOp::Or, is_huge), expr, argument),
+                cast(operation(ScalarOp::Bitcast, {bits}, DType::F64), DType::F32));
+}
+
 Expr expand(const Expr& expr, const Machine& machine) {
   if (expr->kind == ExprKind::Across) return fold_lanes(expr->op, expr->operands[0]);
   if (expr->kind != ExprKind::Apply || !is_float(expr->dtype)) return expr;
@@ -126,6 +151,8 @@ Expr expand(const Expr& expr, const Machine& machine) {
     case ScalarOp::Log: return log(x);
     case ScalarOp::Erf: return erf(x);
     case ScalarOp::Tanh: return tanh(x);
+    case ScalarOp::Sin:
+    case ScalarOp::Cos: return sinusoid(expr);
     default: return expr;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/operators/features.h"
 #include "onnx/operators/microsoft.h"
 
 namespace supple::onnx {
@@ -32,7 +33,8 @@ const std::vector<const Operator*>& sorted_operators() {
                              signal_operators,
                              source_operators,
                              training_operators,
-                             window_operators}) {
+                             window_operators,
+                             feature_operators}) {
       for (const Operator& row : table()) rows.push_back(&row);
     }
     std::ranges::sort(rows, {}, &Operator::name);

@@ -3,6 +3,7 @@
 #include "ops/indexing.h"
 #include "ops/math.h"
 #include "ops/movement.h"
+#include "ops/reductions.h"
 
 namespace supple::ops {
 namespace {
@@ -20,11 +21,21 @@ Value weights_for(Value x, int64_t axis, Value weights) {
   return along_axis(cast(weights, x.dtype()), axis, x.rank());
 }
 
+Value cubic_near(Value d, double a) { return (d * (a + 2) - (a + 3)) * d * d + 1; }
+Value cubic_far(Value d, double a) { return (((d - 5) * d + 8) * d - 4) * a; }
+
+/// `weights`, but 0 where their whole coordinates lie beyond an axis of `size`.
+Value only_inside(Value weights, Value coordinates, const Dim& size) {
+  const Value inside = less(coordinates, size_like(coordinates, size));
+  return where(logical_and(inside, greater(coordinates, -1)), weights, 0);
+}
+
 }  // namespace
 
 Value resize_coordinates(const Dim& size, const Dim& count, Value scale, Alignment alignment) {
   const Value i = counting(scale.graph(), count);
   if (alignment == Alignment::Origin) return i / scale;
+  if (alignment == Alignment::Halfway) return (i + 0.5) / scale;
   if (alignment == Alignment::Corners) {
     const Value stretched = i * size_like(i, size - 1);
     return stretched / size_like(i, max(count - 1, 1));
@@ -45,6 +56,11 @@ Value crop_coordinates(const Dim& size, const Dim& count, Value start, Value end
   const Value offsets = i * (end - start) * last / steps;
   const Value spread = start * last + offsets;
   return where(greater(steps, 0), spread, (start + end) * 0.5 * last);
+}
+
+Value cubic_kernel(Value distances, double a) {
+  const Value far = cubic_far(minimum(distances, 2), a);
+  return where(greater(distances, 1), far, cubic_near(distances, a));
 }
 
 Value sample_nearest(Value x, int64_t axis, Value coordinates, Rounding rounding) {
@@ -72,11 +88,9 @@ Value sample_cubic(Value x, int64_t axis, Value coordinates, double a, bool insi
   for (const int offset : {-1, 0, 1, 2}) {
     const Value position = below + offset;
     const Value d = abs(position - coordinates);
-    Value weight =
-        offset == 0 || offset == 1 ? (d * (a + 2) - (a + 3)) * d * d + 1 : (((d - 5) * d + 8) * d - 4) * a;
+    Value weight = offset == 0 || offset == 1 ? cubic_near(d, a) : cubic_far(d, a);
     if (inside_only) {
-      const Value inside = less(position, size_like(position, x.size(axis)));
-      weight = where(logical_and(inside, greater(position, -1)), weight, 0);
+      weight = only_inside(weight, position, x.size(axis));
       total = total ? total + weight : weight;
     }
     const Value element = tap(x, axis, position);
@@ -84,6 +98,18 @@ Value sample_cubic(Value x, int64_t axis, Value coordinates, double a, bool insi
     sum = sum ? sum + term : term;
   }
   return inside_only ? sum / weights_for(x, axis, total) : sum;
+}
+
+Value sample_smoothly(Value x, int64_t axis, Value coordinates, const WideKernel& kernel, bool inside_only) {
+  const Value first = floor(coordinates - kernel.stretch * (kernel.cubic ? 2 : 1)) + 1;
+  const Value places = unsqueeze(counting(x.graph(), kernel.taps), {1}) + first;
+  const Value distances = abs(places - coordinates) / kernel.stretch;
+  Value weights = kernel.cubic ? cubic_kernel(distances, *kernel.cubic) : maximum(1 - distances, 0);
+  if (inside_only) weights = only_inside(weights, places, x.size(axis));
+  weights = cast(weights / reduce_sum(weights, {0}), x.dtype());
+  const Value elements = tap(x, axis, places);
+  const Value terms = elements * unsqueeze(weights, axis_range(2, x.rank() - axis + 1));
+  return squeeze(reduce_sum(terms, {axis}), {axis});
 }
 
 }  // namespace supple::ops

@@ -11,6 +11,7 @@ enum class Alignment : std::uint8_t {
   CentresOrFirst,  ///< The same, but a lone element takes the first.
   Symmetric,       ///< The same as Centres, shifted so that rounding the size takes equally from both ends.
   Corners,         ///< The first and last elements coincide.
+  Halfway,         ///< `(i + 0.5) / scale`.
   Origin,          ///< `i / scale`.
 };
 
@@ -21,6 +22,9 @@ Value crop_coordinates(const Dim& size, const Dim& count, Value start, Value end
 
 enum class Rounding : std::uint8_t { HalfDown, HalfUp, Down, Up };
 
+/// Keys's kernel with the parameter `a`, at distances that are not negative.
+Value cubic_kernel(Value distances, double a);
+
 // Each samples `axis` at a vector of coordinates. Taps beyond an end take the element at that end.
 
 Value sample_nearest(Value x, int64_t axis, Value coordinates, Rounding rounding);
@@ -28,5 +32,16 @@ Value sample_linear(Value x, int64_t axis, Value coordinates);
 /// Keys's kernel with the parameter `a`. With `inside_only`, taps beyond an end give their weight to the
 /// rest.
 Value sample_cubic(Value x, int64_t axis, Value coordinates, double a, bool inside_only);
+
+/// A kernel that is stretched over more taps, so that it smooths as it shrinks an axis.
+struct WideKernel {
+  /// A float32 scalar of at least 1.
+  Value stretch;
+  /// At least the stretched kernel's width: twice the stretch if it is linear, and four times if cubic.
+  Dim taps;
+  /// The parameter of a cubic kernel; absent for a linear one.
+  std::optional<double> cubic;
+};
+Value sample_smoothly(Value x, int64_t axis, Value coordinates, const WideKernel& kernel, bool inside_only);
 
 }  // namespace supple::ops

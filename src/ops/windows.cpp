@@ -87,6 +87,17 @@ void Windows::check(Value x) const {
   }
 }
 
+Shape window_counts(Value x, const Windows& windows) { return place(x, windows).counts; }
+
+Value tap_places(Graph& graph, const Windows& windows, const Shape& counts, size_t axis) {
+  Shape shape = windows.window;
+  shape.insert(shape.end(), counts.begin(), counts.end());
+  const Value tap = positions(graph, shape, static_cast<int64_t>(axis));
+  const Value within = tap * size_like(tap, windows.dilations[axis]);
+  const Value window = positions(graph, shape, static_cast<int64_t>(counts.size() + axis));
+  return window * size_like(tap, windows.strides[axis]) + within;
+}
+
 Value conv(Value x, Value weight, Value bias, int64_t groups, const Windows& windows) {
   const Placement placed = place(x, windows);
   const int rank = x.rank();
@@ -118,6 +129,39 @@ Value conv(Value x, Value weight, Value bias, int64_t groups, const Windows& win
   return cast(result + along_axis(widen(bias), 1, rank), x.dtype());
 }
 
+Value fold_windows(Value columns, const Shape& sizes, const Windows& windows) {
+  expect_rank(columns, "the input", 3, 3);
+  Graph& graph = columns.graph();
+  for (const Dim& size : sizes)
+    graph.facts().require_at_most(0, size, Message("the sizes ") << sizes << " cannot be negative");
+  const Value zero = scalar_like(widen(columns), 0);
+  const Shape counts = window_counts(broadcast_to(zero, after_two<Dim>(1, 1, sizes)), windows);
+  const Dim taps = product(windows.window);
+  const Dim channels = floor_div(columns.size(1), taps);
+  const Message message = Message("an input of shape ") << columns.shape() << " does not hold " << counts
+                                                        << " windows of shape " << windows.window;
+  graph.facts().require_equal(columns.size(1), channels * taps, message);
+  graph.facts().require_equal(columns.size(2), product(counts), message);
+
+  Shape padded;
+  Value targets = scalar(graph, 0, DType::I64);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    padded.push_back(windows.before[axis] + sizes[axis] + windows.after[axis]);
+    const Value outer = targets * size_like(targets, padded.back());
+    targets = outer + tap_places(graph, windows, counts, axis);
+  }
+  const Dim count = taps * product(counts);
+  const Dim planes = columns.size(0) * channels;
+  const Value sums =
+      graph.add(primitives::Scatter(1, zero.dtype() == DType::Bool ? ScalarOp::Or : ScalarOp::Add),
+                {broadcast_to(zero, {planes, product(padded)}), reshape(widen(columns), {planes, count}),
+                 reshape(targets, {count})});
+  Value images = reshape(sums, after_two(columns.size(0), channels, padded));
+  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis)
+    images = narrow(images, axis + 2, windows.before[axis], sizes[axis]);
+  return cast(images, columns.dtype());
+}
+
 Value max_pool(Value x, const Windows& windows) {
   return cast(reduce_windows(ScalarOp::Max, widen(x), place(x, windows)), x.dtype());
 }
@@ -147,6 +191,16 @@ Value max_pool_positions(Value x, const Windows& windows) {
   const Value tap = gather(reshape(x, {count}), where(inside, flat, 0), 0);
   const Value wins = logical_and(inside, logical_or(equal(tap, unsqueeze(greatest, tap_axes)), is_nan(tap)));
   return squeeze(reduce_min(where(wins, flat, size(count)), tap_axes), tap_axes);
+}
+
+Value max_unpool(Value values, Value positions, const Shape& shape) {
+  Facts& facts = values.graph().facts();
+  require_same_shape(values.shape(), positions.shape(), facts);
+  for (const Dim& size : shape)
+    facts.require_at_most(0, size, Message("the shape ") << shape << " has a negative size");
+  const Shape flat = {product(values.shape())};
+  const Value zeros = broadcast_to(scalar_like(values, 0), {product(shape)});
+  return reshape(scatter_elements(zeros, reshape(positions, flat), reshape(values, flat), 0, {}), shape);
 }
 
 Value average_pool(Value x, const Windows& windows, bool count_padding) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "reference/reference.h"
+#include "reference/routines.h"
 
 namespace supple::reference {
 namespace {
@@ -234,6 +235,7 @@ std::vector<Tensor> run(const Kernel& kernel, const std::vector<Tensor>& inputs,
       tensors[name] = Tensor(mode == Mode::Wide && is_float(type.dtype) ? DType::F64 : type.dtype, shape);
     }
   }
+  if (!kernel.routine.empty()) run_routine(kernel.routine, inputs, tensors[kernel.outputs[0].name]);
   for (const Statement& statement : kernel.statements) execute(kernel, statement, tensors, sizes, mode);
   std::vector<Tensor> outputs;
   for (const KernelTensor& output : kernel.outputs) outputs.push_back(tensors[output.name]);

@@ -3,6 +3,7 @@
 #include "schedule/contraction_loops.h"
 #include "schedule/direct.h"
 #include "schedule/pixel_tiles.h"
+#include "schedule/routines.h"
 #include "schedule/rows.h"
 
 namespace supple::schedule {
@@ -97,6 +98,7 @@ class Scheduler {
 
 std::vector<loop::Version> schedule_kernel(const Kernel& kernel, const Symbol& threads,
                                            const Machine& machine) {
+  if (!kernel.routine.empty()) return {{1, emit_routine(kernel, machine)}};
   return Scheduler(kernel, threads, machine).run();
 }
 

@@ -23,6 +23,7 @@ struct Sampling {
   ops::Rounding rounding = ops::Rounding::Down;
   double cubic_parameter = 0;
   bool inside_only = false;
+  bool antialiases = false;
   /// The value of samples that a region puts outside the input.
   double fill = 0;
 };
@@ -42,13 +43,14 @@ Sampling read_sampling(NodeReader& node) {
   sampling.filter = node.choice<Filter>(
       "mode", {{"nearest", Filter::Nearest}, {"linear", Filter::Linear}, {"cubic", Filter::Cubic}});
   if (node.opset() < 11) return sampling;
-  if (node.flag("antialias")) throw UnsupportedError("antialias=1 is not supported");
+  sampling.antialiases = node.flag("antialias");
   sampling.alignment = node.choice<std::optional<ops::Alignment>>("coordinate_transformation_mode",
                                                                   {{"half_pixel", Centres},
                                                                    {"pytorch_half_pixel", CentresOrFirst},
                                                                    {"half_pixel_symmetric", Symmetric},
                                                                    {"align_corners", Corners},
                                                                    {"asymmetric", Origin},
+                                                                   {"tf_half_pixel_for_nn", Halfway},
                                                                    {"tf_crop_and_resize", std::nullopt}});
   sampling.rounding = node.choice<ops::Rounding>(
       "nearest_mode",
@@ -112,15 +114,30 @@ std::vector<Target> targets_from_sizes(Value x, const Integers& axes, const Shap
   return targets;
 }
 
-Value sample(Value x, int64_t axis, Value coordinates, const Sampling& sampling) {
+ops::WideKernel wide_kernel(const Dim& size, Value scale, const Sampling& sampling, KnownValues& known) {
+  const bool is_cubic = sampling.filter == Filter::Cubic;
+  Value stretch = ops::maximum(1 / scale, 1);
+  // Only an empty result has a smaller scale, and its taps would be beyond counting.
+  if (constant_real(scale).value_or(0) < 1e-4)
+    stretch = ops::minimum(stretch, ops::size_like(scale, 2 * size + 1));
+  const Dim taps = known.sizes(ops::cast(ops::ceil(stretch * (is_cubic ? 4 : 2)), DType::I64))[0];
+  return {stretch, max(taps, 1), is_cubic ? std::optional(sampling.cubic_parameter) : std::nullopt};
+}
+
+Value sample(Value x, const Target& target, Value coordinates, const Sampling& sampling, KnownValues& known) {
+  const int64_t axis = target.axis;
   if (sampling.filter == Filter::Nearest) return ops::sample_nearest(x, axis, coordinates, sampling.rounding);
+  if (sampling.antialiases && constant_real(target.scale).value_or(0) < 1) {
+    return ops::sample_smoothly(
+        x, axis, coordinates, wide_kernel(x.size(axis), target.scale, sampling, known), sampling.inside_only);
+  }
   if (sampling.filter == Filter::Linear) return ops::sample_linear(x, axis, coordinates);
   return ops::sample_cubic(x, axis, coordinates, sampling.cubic_parameter, sampling.inside_only);
 }
 
 /// `region` holds a start for each target and then an end for each, where the sampling needs one.
 Value resample(Value x, const std::vector<Target>& targets, const Sampling& sampling,
-               const std::vector<Value>& region) {
+               const std::vector<Value>& region, KnownValues& known) {
   Facts& facts = x.graph().facts();
   Value result = sampling.filter == Filter::Nearest ? x : ops::to_real(x);
   Value outside;
@@ -132,12 +149,12 @@ Value resample(Value x, const std::vector<Target>& targets, const Sampling& samp
     facts.require_at_most(min(count, 1), size, message);
     if (sampling.alignment) {
       if (facts.equal(count, size) && constant_real(scale) == 1) continue;
-      result =
-          sample(result, axis, ops::resize_coordinates(size, count, scale, *sampling.alignment), sampling);
+      result = sample(result, targets[i], ops::resize_coordinates(size, count, scale, *sampling.alignment),
+                      sampling, known);
       continue;
     }
     const Value coordinates = ops::crop_coordinates(size, count, region[i], region[targets.size() + i]);
-    result = sample(result, axis, coordinates, sampling);
+    result = sample(result, targets[i], coordinates, sampling, known);
     const Value beyond = ops::less(ops::size_like(coordinates, size - 1), coordinates);
     const Value missed = ops::along_axis(ops::logical_or(beyond, ops::less(coordinates, 0)), axis, x.rank());
     outside = outside ? ops::logical_or(outside, missed) : missed;
@@ -155,8 +172,8 @@ Value upsample(NodeReader& node) {
   const Sampling sampling = read_sampling(node);
   const Value x = node.input(0);
   const Value scales = node.opset() < 9 ? ops::constant(node.graph(), node.reals("scales")) : node.input(1);
-  return resample(x, targets_from_scales(x, ops::axis_range(0, x.rank()), scales, node.known()), sampling,
-                  {});
+  return resample(x, targets_from_scales(x, ops::axis_range(0, x.rank()), scales, node.known()), sampling, {},
+                  node.known());
 }
 
 Value resize(NodeReader& node) {
@@ -177,7 +194,8 @@ Value resize(NodeReader& node) {
                                           ? targets_from_scales(x, axes, node.input(2), node.known())
                                           : targets_from_sizes(x, axes, node.sizes(3), common, node.known());
   return resample(x, targets, sampling,
-                  sampling.alignment ? std::vector<Value>() : scalars_of(node.input(1), 2 * axes.size()));
+                  sampling.alignment ? std::vector<Value>() : scalars_of(node.input(1), 2 * axes.size()),
+                  node.known());
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

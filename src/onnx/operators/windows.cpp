@@ -10,6 +10,7 @@
 #include "ops/math.h"
 #include "ops/movement.h"
 #include "ops/reductions.h"
+#include "ops/sampling.h"
 
 namespace supple::onnx {
 namespace {
@@ -70,6 +71,20 @@ Value conv_transpose(NodeReader& node) {
   return ops::transposed_conv(x, node.input(1), node.optional_input(2), node.integer("group", 1), windows);
 }
 
+Value deform_conv(NodeReader& node) {
+  expect(!node.has("auto_pad"), "the operator has no attribute \"auto_pad\"");
+  const ops::Deformation deformation = {node.integer("offset_group", 1), node.input(2),
+                                        node.optional_input(4)};
+  return ops::deformable_conv(node.input(0), node.input(1), node.optional_input(3), node.integer("group", 1),
+                              filter_windows(node, node.input(1)), deformation);
+}
+
+Value col_to_im(NodeReader& node) {
+  expect(!node.has("auto_pad"), "the operator has no attribute \"auto_pad\"");
+  const Shape sizes = node.sizes(1);
+  return ops::fold_windows(node.input(0), sizes, read_windows(node, node.sizes(2)));
+}
+
 /// Renumbers row-major positions in `shape` so that the spatial axes run in column-major order.
 Value to_column_major(Value position, const Shape& shape) {
   Value rest = position;
@@ -92,6 +107,18 @@ Value max_pool(NodeReader& node) {
     node.set_output(1, column_major ? to_column_major(positions, x.shape()) : positions);
   }
   return ops::max_pool(x, windows);
+}
+
+Value max_unpool(NodeReader& node) {
+  const ops::Windows windows = pool_windows(node);
+  const Value x = node.input(0);
+  windows.check(x);
+  Shape shape = x.shape();
+  for (size_t axis = 0; axis < windows.window.size(); ++axis)
+    shape[axis + 2] = windows.extent(axis, shape[axis + 2]) - windows.before[axis] - windows.after[axis];
+  if (node.optional_input(2)) shape = node.sizes(2);
+  expect(std::ssize(shape) == x.rank(), "output_shape needs an element for each axis");
+  return ops::max_unpool(x, node.input(1), shape);
 }
 
 Value average_pool(NodeReader& node) {
@@ -121,13 +148,16 @@ Value global_lp_pool(NodeReader& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"AveragePool", 1, average_pool},
+    {"Col2Im", 18, col_to_im},
     {"Conv", 1, conv},
     {"ConvTranspose", 1, conv_transpose},
+    {"DeformConv", 19, deform_conv},
     {"GlobalAveragePool", 1, global_pool<ops::reduce_mean>},
     {"GlobalLpPool", 2, global_lp_pool},
     {"GlobalMaxPool", 1, global_pool<ops::reduce_max>},
     {"LpPool", 2, lp_pool},
     {"MaxPool", 1, max_pool},
+    {"MaxUnpool", 9, max_unpool},
 });
 
 }  // namespace

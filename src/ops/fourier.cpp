@@ -1,0 +1,205 @@
+// A short transform is one product with a matrix. A long one is split into such products by Cooley and
+// Tukey's method. A length that is dynamic, or has a large prime factor, becomes a convolution of a length
+// that does split, by Bluestein's method.
+#include "ops/fourier.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "ops/indexing.h"
+#include "ops/linear.h"
+#include "ops/math.h"
+#include "ops/movement.h"
+
+namespace supple::ops {
+namespace {
+
+/// The longest transform that is one product. Its matrix is still small enough to be folded and packed.
+constexpr int64_t kLongestDirect = 256;
+/// The size that the factors of a longer one aim not to pass.
+constexpr double kFactor = 64;
+
+/// The sign of the exponent.
+enum class Direction : std::int8_t { Forward = -1, Inverse = 1 };
+
+Complex map(const Complex& z, const std::function<Value(Value)>& change) {
+  return {change(z.real), z.imaginary ? change(z.imaginary) : Value()};
+}
+
+/// The complex product of `a`, which may be real, and `b`, from a product of real tensors.
+Complex multiply(const Complex& a, const Complex& b, Value (*times)(Value, Value) = operator*) {
+  const Complex first = {times(a.real, b.real), times(a.real, b.imaginary)};
+  if (!a.imaginary) return first;
+  return {first.real - times(a.imaginary, b.imaginary), first.imaginary + times(a.imaginary, b.real)};
+}
+
+/// The angle of `steps / period` turns, in float64. Whole turns are removed exactly, as integers.
+Value angle_of(Value steps, const Dim& period) {
+  const Value whole = size_like(steps, max(period, 1));
+  const Value part = cast(elementwise(ScalarOp::Rem, {steps, whole}), DType::F64);
+  return part / cast(whole, DType::F64) * (2 * std::numbers::pi);
+}
+
+Complex roots_of_unity(Value steps, const Dim& period, Direction direction, DType dtype) {
+  const Value angle = angle_of(steps, period);
+  const Value sine = elementwise(ScalarOp::Sin, {direction == Direction::Forward ? -angle : angle});
+  return {cast(elementwise(ScalarOp::Cos, {angle}), dtype), cast(sine, dtype)};
+}
+
+/// The matrix of the roots to the power of the row times the column.
+Complex root_matrix(Value like, const Shape& shape, const Dim& period, Direction direction) {
+  const Value rows = positions(like.graph(), shape, 0);
+  return roots_of_unity(rows * positions(like.graph(), shape, 1), period, direction, like.dtype());
+}
+
+/// Replaces the last `count` axes by others with the same product.
+Value regroup(Value x, int count, const Shape& sizes) {
+  Shape shape = x.shape();
+  shape.resize(shape.size() - count);
+  shape.insert(shape.end(), sizes.begin(), sizes.end());
+  return reshape(x, shape);
+}
+
+Value swap_last(Value x) { return move_axis(x, -1, -2); }
+
+Complex first_terms(const Complex& z, const Dim& count) {
+  return map(z, [&](Value x) { return narrow(x, -1, 0, count); });
+}
+
+Complex direct(const Complex& z, const Dim& bins, Direction direction) {
+  const Dim length = z.real.size(-1);
+  return multiply(z, root_matrix(z.real, {length, bins}, length, direction), matmul);
+}
+
+/// The whole transform of a length that is the product of `factors`.
+Complex factored(const Complex& z, std::span<const Dim> factors, Direction direction) {
+  if (factors.size() == 1) return direct(z, factors[0], direction);
+  const Dim& first = factors[0];
+  const Dim rest = product(factors.subspan(1));
+  const Complex columns = map(z, [&](Value x) { return swap_last(regroup(x, 1, {first, rest})); });
+  const Complex partial = direct(columns, first, direction);
+  const Complex turned = multiply(partial, root_matrix(z.real, {rest, first}, first * rest, direction));
+  return map(factored(map(turned, swap_last), factors.subspan(1), direction),
+             [&](Value x) { return regroup(swap_last(x), 2, {first * rest}); });
+}
+
+/// A few factors of about one size. There are none if a prime factor is too long for one product.
+Shape short_factors(int64_t length) {
+  Integers factors(static_cast<size_t>(std::ceil(std::log(length) / std::log(kFactor))), 1);
+  Integers primes;
+  for (int64_t divisor = 2; divisor <= kLongestDirect; ++divisor) {
+    for (; length % divisor == 0; length /= divisor) primes.insert(primes.begin(), divisor);
+  }
+  if (length != 1) return {};
+  for (const int64_t prime : primes) *std::ranges::min_element(factors) *= prime;
+  return {factors.begin(), factors.end()};
+}
+
+/// Three factors of about one size, whose product is a little more than `least`.
+Shape covering_factors(Graph& graph, const Dim& least) {
+  Dim side;
+  if (const std::optional<int64_t> known = least.constant()) {
+    side = static_cast<int64_t>(std::ceil(std::cbrt(*known)));
+  } else {
+    const Value third = scalar(graph, 1.0 / 3, DType::F64);
+    side = max(read_size(ceil(power(size_like(third, least), third))), 1);
+  }
+  return {side, side, ceil_div(least, side * side)};
+}
+
+/// Since `2 k n = k^2 + n^2 - (k - n)^2`, the transform is a convolution between two products with a chirp.
+/// It takes three transforms, which add their errors, so it works in float64.
+Complex chirped(const Complex& z, const Dim& bins, Direction direction) {
+  Graph& graph = z.real.graph();
+  const Dim length = z.real.size(-1);
+  const Shape factors = covering_factors(graph, max(2 * length, 1));
+  const Dim period = product(factors);
+  const Value steps = iota(graph, period);
+  const Value distances = minimum(steps, size_like(steps, period) - steps);
+  const Complex chirp = roots_of_unity(distances * distances, 2 * length, direction, DType::F64);
+
+  const Complex padded = map(z, [&](Value x) {
+    Shape after(x.rank(), 0);
+    after.back() = period - length;
+    return pad(cast(x, DType::F64), Shape(x.rank(), 0), after);
+  });
+  const Complex filter = map(factored({chirp.real, -chirp.imaginary}, factors, Direction::Forward),
+                             [&](Value x) { return x / size_like(x, period); });
+  const Complex spectrum = multiply(factored(multiply(padded, chirp), factors, Direction::Forward), filter);
+  const Complex convolved = first_terms(factored(spectrum, factors, Direction::Inverse), bins);
+  return map(multiply(convolved, first_terms(chirp, bins)), [&](Value x) { return cast(x, z.real.dtype()); });
+}
+
+Complex transform(const Complex& z, const Dim& bins, Direction direction) {
+  const Dim length = z.real.size(-1);
+  if (z.real.graph().facts().at_most(length, kLongestDirect)) return direct(z, bins, direction);
+  const Shape factors = length.is_constant() ? short_factors(length.constant_term()) : Shape();
+  return factors.empty() ? chirped(z, bins, direction) : first_terms(factored(z, factors, direction), bins);
+}
+
+}  // namespace
+
+Complex fourier_transform(const Complex& signal, const Dim& bins) {
+  return transform(signal, bins, Direction::Forward);
+}
+
+Complex inverse_fourier_transform(const Complex& spectrum) {
+  const Dim length = spectrum.real.size(-1);
+  return map(transform(spectrum, length, Direction::Inverse),
+             [&](Value x) { return x / size_like(x, length); });
+}
+
+Value inverse_real_transform(const Complex& half_spectrum, const Dim& length) {
+  const Value bins = iota(half_spectrum.real.graph(), length);
+  const Value mirrored = size_like(bins, length) - bins;
+  Complex whole = map(half_spectrum, [&](Value x) { return gather(x, minimum(bins, mirrored), -1); });
+  if (whole.imaginary) whole.imaginary = where(less(mirrored, bins), -whole.imaginary, whole.imaginary);
+  return inverse_fourier_transform(whole).real;
+}
+
+Value frames_of(Value signal, const Dim& length, const Dim& step) {
+  Graph& graph = signal.graph();
+  const Dim samples = signal.size(-1);
+  graph.facts().require_at_most(1, step, "the step between frames must be positive");
+  graph.facts().require_at_most(1, length, "the length of a frame must be positive");
+  graph.facts().require_at_most(
+      length, samples, Message("a frame of ") << length << " does not fit in " << samples << " samples");
+  const Shape shape = {floor_div(samples - length, step) + 1, length};
+  const Value frames = positions(graph, shape, 0);
+  const Value starts = frames * size_like(frames, step);
+  return gather(signal, starts + positions(graph, shape, 1), -1);
+}
+
+Value cosine_window(Graph& graph, const Dim& length, const Dim& period,
+                    std::span<const double> coefficients) {
+  graph.facts().require_at_most(0, length, "the size of a window cannot be negative");
+  const Value steps = iota(graph, length);
+  Value sum = scalar(graph, coefficients[0], DType::F64);
+  for (size_t k = 1; k < coefficients.size(); ++k)
+    sum = sum +
+          elementwise(ScalarOp::Cos, {angle_of(steps * static_cast<double>(k), period)}) * coefficients[k];
+  return sum;
+}
+
+Value mel_filters(const Dim& bands, const Dim& length, Value sample_rate, Value low, Value high) {
+  constexpr double kKnee = 700;
+  Graph& graph = low.graph();
+  graph.facts().require_at_most(0, min(bands, length),
+                                "the number of bands and the length cannot be negative");
+  // The scale's constant factor cancels.
+  const Value lowest_mel = log1p(low / kKnee);
+  const Value span = log1p(high / kKnee) - lowest_mel;
+  const Value step = span / size_like(span, bands + 2);
+  const Value hertz = expm1(cast(iota(graph, bands + 2), DType::F64) * step + lowest_mel) * kKnee;
+  const Value corners = floor(hertz * size_like(hertz, length + 1) / sample_rate);
+  const Value start = narrow(corners, 0, 0, bands);
+  const Value peak = narrow(corners, 0, 1, bands);
+  const Value end = narrow(corners, 0, 2, bands);
+  const Value bin = unsqueeze(cast(iota(graph, floor_div(length, 2) + 1), DType::F64), {1});
+  const Value rising = (bin - start) / (peak - start);
+  const Value falling = (end - bin) / (end - peak);
+  return where(equal(bin, peak), 1, maximum(where(less(bin, peak), rising, falling), 0));
+}
+
+}  // namespace supple::ops
