@@ -6,11 +6,15 @@ With no options, it also rewrites its table in docs/performance.md.
 import argparse
 import multiprocessing
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from benchmarks import probes, zoo
+import numpy as np
+
+from benchmarks import large_models, probes, zoo
 from benchmarks.document import PERFORMANCE_PAGE, markdown_table, replace_section
 from benchmarks.engines import TITLES
 from benchmarks.machine import processor_name
@@ -22,6 +26,7 @@ Figures = dict[str, str]
 _ENGINES = ["supple", "ort"]
 _LOADS = 5
 _SHAPE_COUNTS = [100, 1_000, 5_000, 10_000]
+_NODE_COUNTS = [12_500, 50_000]
 _LARGEST_SHAPE = zoo.Sizes(batch=8, length=128)
 
 
@@ -75,7 +80,35 @@ def _memory_over_shapes(engine: str, exporter: zoo.Exporter, threads: int) -> Fi
     }
 
 
-_PARTS = {"compile": _compile_times, "peak": _peak_memory, "shapes": _memory_over_shapes}
+def _large_models(engine: str, exporter: zoo.Exporter, threads: int) -> Figures:
+    figures = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        path = large_models.write_heavy_model(Path(scratch), layers=40, width=4096)
+        weights = (path.parent / "weights").stat().st_size
+        peak = _in_fresh_process(
+            probes.peak_bytes, engine, path, threads, {"x": np.ones((1, 4096), np.float32)}
+        )
+        figures[f"Peak memory over the weights, with {weights / 2**30:.1f} GiB of them"] = (
+            f"{peak / weights:.2f}x"
+        )
+        for name, make in large_models.MANY_NODES.items():
+            for nodes in _NODE_COUNTS:
+                title = f"{name.capitalize()}, {nodes:,} nodes: time and peak memory"
+                if engine != "supple":
+                    figures[title] = "not measured"
+                    continue
+                path.write_bytes(make(nodes).SerializeToString())
+                seconds, peak = _in_fresh_process(probes.load_seconds_and_peak, engine, path, threads)
+                figures[title] = f"{seconds:.1f} s, {_megabytes(peak)}"
+    return figures
+
+
+_PARTS = {
+    "compile": _compile_times,
+    "peak": _peak_memory,
+    "shapes": _memory_over_shapes,
+    "large": _large_models,
+}
 
 
 def _report(parts: Sequence[str], engines: Sequence[str], exporter: zoo.Exporter, threads: int) -> str:
@@ -86,7 +119,7 @@ def _report(parts: Sequence[str], engines: Sequence[str], exporter: zoo.Exporter
         lines += [[title, *(column[title] for column in columns)] for title in columns[0]]
     return (
         f"{markdown_table(lines)}\n\n"
-        f"{processor_name()}, {threads} threads. Times are the best of {_LOADS} fresh processes.\n"
+        f"{processor_name()}, {threads} threads. BERT's times are the best of {_LOADS} fresh processes.\n"
         "Memory is the resident set of the whole Python process, compilation included.\n"
         f"Random shapes go up to {_LARGEST_SHAPE.batch} x {_LARGEST_SHAPE.length} tokens."
     )

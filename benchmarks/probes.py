@@ -36,6 +36,10 @@ def load_seconds(engine: str, path: Path, threads: int) -> float:
     return seconds
 
 
+def load_seconds_and_peak(engine: str, path: Path, threads: int) -> tuple[float, int]:
+    return load_seconds(engine, path, threads), _status_bytes("VmHWM")
+
+
 def peak_bytes(engine: str, path: Path, threads: int, feeds: zoo.Feeds) -> int:
     runner = _load_cold(engine, path, threads)
     for _ in range(3):

@@ -29,7 +29,3 @@ class DeviceError(Error):
     """The machine cannot do what was asked: it lacks the instructions, or the memory."""
 
     __module__ = "supple"
-
-
-class FeedNamesError(InputError, ValueError):
-    """An input is missing or unknown. Scripts that were written for ONNX Runtime catch it as a ValueError."""

@@ -94,17 +94,12 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
              [](const Graph& each) { return passes::keep_channels_last(*passes::ungroup_channels(each)); });
   everywhere("scales", passes::fold_scales);
   everywhere("padding", passes::place_padding);
-  everywhere("bytes", [&](const Graph& each) {
-    return options.precision == DType::I8 ? passes::multiply_bytes(*passes::quantize_products(each), machine)
-                                          : passes::multiply_bytes(each, machine);
-  });
-  everywhere("winograd", [&](const Graph& each) {
-    return options.winograd ? passes::use_winograd(each) : rewrite(each);
-  });
-  everywhere("halves", [&](const Graph& each) {
-    const DType precision = options.precision.value_or(DType::F32);
-    return is_half(precision) ? passes::halve_weights(each, precision) : rewrite(each);
-  });
+  const DType precision = options.precision.value_or(DType::F32);
+  if (precision == DType::I8) graph = apply_everywhere(*graph, passes::quantize_products);
+  everywhere("bytes", [&](const Graph& each) { return passes::multiply_bytes(each, machine); });
+  next("winograd", options.winograd ? apply_everywhere(*graph, passes::use_winograd) : std::move(graph));
+  const auto halve = [&](const Graph& each) { return passes::halve_weights(each, precision); };
+  next("halves", is_half(precision) ? apply_everywhere(*graph, halve) : std::move(graph));
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
   everywhere("fold", passes::fold_constants);
   verify(*graph);

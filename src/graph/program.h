@@ -66,6 +66,9 @@ struct ProgramStep {
   std::vector<std::string> sources;
   /// A symbol that takes its value from the step's only output.
   std::optional<Symbol> defines = {};
+  /// Symbols of the kernel that take their values from this step, so that steps that differ in those share
+  /// code.
+  DimMap<Dim> arguments = {};
   /// With this, the kernel has only a name.
   std::optional<ProgramControl> control = {};
 };

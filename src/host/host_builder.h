@@ -34,7 +34,7 @@ class HostBuilder {
   void allocate(const Arena& arena);
   /// Constants are fetched, and outputs allocated, when they are first needed.
   Dim address_of(int position);
-  void launch(int number, const std::vector<Dim>& tail);
+  void launch(const ProgramStep& step, int number, const std::vector<Dim>& tail);
   /// Runs the steps from the next one up to `end`.
   void run_steps(int end);
   void run_kernel(const ProgramStep& step, int position);

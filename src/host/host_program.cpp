@@ -161,19 +161,19 @@ Dim HostBuilder::address_of(int position) {
   return scope_.addresses[position] = call(HostFunction::AllocateOutput, "output", arguments);
 }
 
-void HostBuilder::launch(int number, const std::vector<Dim>& tail) {
+void HostBuilder::launch(const ProgramStep& step, int number, const std::vector<Dim>& tail) {
   const loop::Version& version = kernels_.versions[number];
   const loop::Function& function = version.function;
   std::vector<Dim> arguments = {number, function.tasks, function.work, function.scratch_offset()};
   arguments.insert(arguments.end(), tail.begin(), tail.end());
-  arguments.insert(arguments.end(), function.sizes.begin(), function.sizes.end());
+  for (const Symbol& size : function.sizes) arguments.push_back(substitute(size, step.arguments));
   builder_.when(
       less(Dim(0), version.condition),
       [&] {
         builder_.append(
             {.kind = loop::StmtKind::Call, .function = HostFunction::Launch, .arguments = arguments});
       },
-      [&] { launch(number + 1, tail); });
+      [&] { launch(step, number + 1, tail); });
 }
 
 void HostBuilder::run_steps(int end) {
@@ -192,7 +192,7 @@ void HostBuilder::run_kernel(const ProgramStep& step, int position) {
   for (const int buffer : step.inputs) tail.push_back(address_of(buffer));
   for (const int buffer : step.outputs) tail.push_back(address_of(buffer));
   for (const KernelTensor& temporary : step.kernel.temporaries) check_size(temporary.type);
-  launch(kernels_.first_version[position], tail);
+  launch(step, kernels_.first_version[position], tail);
   if (!step.defines) return;
   // Values beyond these bounds act as sentinels, and arithmetic on them must not wrap.
   constexpr int64_t kLargestRead = int64_t{1} << 56;

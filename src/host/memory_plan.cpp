@@ -20,7 +20,9 @@ std::vector<int>::iterator best_slot(std::vector<int>& free, const std::vector<S
     const Dim& size = slots[slot].bytes;
     return std::pair(size != bytes, std::abs(likely_value(size) - likely_value(bytes)));
   };
-  return std::prev(std::ranges::min_element(free.rbegin(), free.rend(), {}, misfit).base());
+  // Looking at all of them would take quadratic time in a very wide graph.
+  const auto end = free.rbegin() + std::min<int64_t>(std::ssize(free), 64);
+  return std::prev(std::ranges::min_element(free.rbegin(), end, {}, misfit).base());
 }
 
 }  // namespace
@@ -46,6 +48,8 @@ MemoryPlan plan_memory(const Program& program) {
   std::vector<int> free;
   /// For each live buffer of the present arena, its slot.
   std::map<int, int> occupied;
+  /// By arena and slot.
+  std::map<std::pair<size_t, int>, DimSet> sizes_held;
   for (int position = 0; position < std::ssize(program.steps); ++position) {
     const ProgramStep& step = program.steps[position];
     std::vector<Slot>& slots = plan.back().slots;
@@ -59,16 +63,17 @@ MemoryPlan plan_memory(const Program& program) {
       }
       const auto chosen = best_slot(free, slots, bytes);
       Slot& slot = slots[*chosen];
-      const auto has_same_size = [&](int other) { return aligned_bytes(program.buffers[other]) == bytes; };
-      if (std::ranges::none_of(slot.buffers, has_same_size)) slot.bytes = max(slot.bytes, bytes);
+      if (sizes_held[{plan.size(), *chosen}].insert(bytes).second) slot.bytes = max(slot.bytes, bytes);
       slot.buffers.push_back(buffer);
       occupied[buffer] = *chosen;
       free.erase(chosen);
     }
-    std::erase_if(occupied, [&](const std::pair<const int, int>& entry) {
-      if (last_use[entry.first] == position) free.push_back(entry.second);
-      return last_use[entry.first] == position;
-    });
+    std::set<int> used(step.inputs.begin(), step.inputs.end());
+    used.insert(step.outputs.begin(), step.outputs.end());
+    for (const int buffer : used) {
+      if (last_use[buffer] != position) continue;
+      if (const auto entry = occupied.extract(buffer)) free.push_back(entry.mapped());
+    }
     if (starts.contains(position + 1)) {
       plan.push_back({position + 1, {}});
       free.clear();

@@ -16,6 +16,9 @@ namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
 
+/// A concatenation of no more parts than this has code for each.
+constexpr size_t kFewParts = 8;
+
 /// The statement that finishes each result of `reduction` and puts it where the chain's last node has it.
 Statement epilogue_of(const Statement& reduction, const std::vector<Value>& chain, Inliner& inliner) {
   std::vector<Dim> at = to_dims(reduction.subscripts).value();
@@ -172,13 +175,13 @@ class ProgramBuilder {
     ProgramStep step;
     step.kernel.name = name_of(group);
     std::vector<Statement> statements;
+    std::set<std::string_view> named;
     for (const Unit& unit : group) {
       statements.insert(statements.end(), unit.statements.begin(), unit.statements.end());
       for (const Value& node : unit.nodes) {
         // Equal constants are merged, so one's source may be a node far from this group.
         if (node.as<primitives::Constant>() != nullptr || uniform_source(node)) continue;
-        if (!node->source.empty() && std::ranges::count(step.sources, node->source) == 0)
-          step.sources.push_back(node->source);
+        if (!node->source.empty() && named.insert(node->source).second) step.sources.push_back(node->source);
       }
     }
     const Value last = group.back().root;
@@ -187,8 +190,24 @@ class ProgramBuilder {
     if (statements.empty()) return add_routine(step, last);
     step.defines = last->primitive->defined_size();
     if (last->primitive->role() != Role::Opaque) return add_step(step, statements);
+    if (last.as<Concat>() != nullptr && statements.size() > kFewParts)
+      return add_parts(step, last, statements);
     // Each of these statements has loops of its own, and must see all that the one before wrote.
     for (const Statement& statement : statements) add_step(step, {statement});
+  }
+
+  /// The parts of a long concatenation take their places as arguments.
+  void add_parts(ProgramStep step, Value concat, const std::vector<Statement>& statements) {
+    if (!concat->source.empty()) step.sources = {concat->source};
+    for (Statement statement : statements) {
+      Expr& subscript = statement.subscripts[concat.as<Concat>()->axis];
+      DimMap<Dim> origin;
+      for (const Symbol& index : statement.indices) origin.emplace(index, 0);
+      const Dim start = substitute(subscript->dim, origin);
+      step.arguments = {{start_, start}};
+      subscript = subscript->dim - start + start_;
+      add_step(step, {statement});
+    }
   }
 
   void add_step(ProgramStep step, const std::vector<Statement>& statements) {
@@ -239,6 +258,7 @@ class ProgramBuilder {
   std::vector<FailureText> failures_;
   std::map<int, int> buffer_of_;
   std::set<int> escaping_;
+  Symbol start_ = Symbol::size("start");
 };
 
 }  // namespace

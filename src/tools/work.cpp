@@ -131,7 +131,10 @@ DimMap<Dim> sizes_of_call(const Program& program, std::span<const Tensor> inputs
   return sizes;
 }
 
-std::optional<Work> count_work(const Program& program, const ProgramStep& step, const DimMap<Dim>& sizes) {
+std::optional<Work> count_work(const Program& program, const ProgramStep& step, const DimMap<Dim>& known) {
+  DimMap<Dim> sizes = known;
+  // An argument is only a position, which changes no count.
+  for (const auto& [symbol, value] : step.arguments) sizes.emplace(symbol, 0);
   const Kernel& kernel = step.kernel;
   if (step.control || !has_sizes(kernel, sizes)) return std::nullopt;
   Work work;

@@ -19,6 +19,6 @@ struct Work {
 DimMap<Dim> sizes_of_call(const Program& program, std::span<const Tensor> inputs);
 
 /// Nothing if `sizes` lacks one that the step needs.
-std::optional<Work> count_work(const Program& program, const ProgramStep& step, const DimMap<Dim>& sizes);
+std::optional<Work> count_work(const Program& program, const ProgramStep& step, const DimMap<Dim>& known);
 
 }  // namespace supple::tools
