@@ -33,8 +33,8 @@ constexpr auto kTypeNames = std::to_array<std::string_view>({
     "float6_e2m3fn", "float6_e3m2fn",
 });
 
-/// A few bytes of a file can describe a sparse tensor of any size.
-constexpr size_t kLargestSparseBytes = size_t{1} << 31;
+/// A few bytes of a file can describe sparse tensors of any size.
+constexpr size_t kMostSparseBytes = size_t{1} << 30;
 
 void expect_length(const proto::Tensor& tensor, size_t found, size_t needed, std::string_view unit) {
   if (found == needed) return;
@@ -125,14 +125,16 @@ Tensor TensorLoader::load(const proto::Tensor& tensor) {
 }
 
 Tensor TensorLoader::load_sparse(const proto::Tensor& tensor, const Tensor& layout) {
-  if (layout.bytes() > kLargestSparseBytes) {
-    throw UnsupportedError(fmt::format("the sparse tensor {} would take {} bytes, and the limit is {}",
-                                       quote(tensor.name), layout.bytes(), kLargestSparseBytes));
+  if (layout.bytes() > kMostSparseBytes - sparse_bytes_) {
+    throw UnsupportedError(
+        fmt::format("the sparse tensor {} would take {} bytes, and the limit is {} for all such",
+                    quote(tensor.name), layout.bytes(), kMostSparseBytes));
   }
+  sparse_bytes_ += layout.bytes();
   const Tensor values = load(tensor.parts.at(0));
   const int64_t count = values.count();
-  Tensor dense(layout.dtype(), layout.shape());
-  std::fill_n(dense.data(), dense.bytes(), std::byte{0});
+  const std::shared_ptr<Storage> zeros = allocate_pages(layout.bytes());
+  Tensor dense(layout.dtype(), layout.shape(), zeros->data(), zeros);
   if (count == 0) return dense;
   const Tensor indices = load(tensor.parts.at(1));
   if (!is_signed(indices.dtype()) ||

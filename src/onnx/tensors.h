@@ -40,6 +40,8 @@ class TensorLoader {
   std::shared_ptr<Storage> model_;
   std::optional<std::filesystem::path> path_;
   std::map<std::string_view, std::shared_ptr<Storage>> files_;
+  /// What the sparse tensors so far take, once dense.
+  size_t sparse_bytes_ = 0;
 };
 
 }  // namespace supple::onnx

@@ -40,6 +40,13 @@ void fill(const Tensor& tensor, Value input, const DimMap<Dim>& sizes, std::mt19
   }
 }
 
+/// A file says that it holds codes, but not of which type.
+Tensor with_declared_codes(const Tensor& given, DType declared) {
+  if (!is_coded(given.dtype()) || !is_coded(declared)) return given;
+  const Tensor dense = given.dense();
+  return {declared, dense.shape(), dense.data(), dense.owner()};
+}
+
 }  // namespace
 
 std::vector<Tensor> make_inputs(const Graph& graph, const InputRequest& request) {
@@ -48,7 +55,7 @@ std::vector<Tensor> make_inputs(const Graph& graph, const InputRequest& request)
   for (const Value& input : graph.inputs()) {
     const Input& declared = *input.as<Input>();
     if (const auto given = request.tensors.find(declared.label); given != request.tensors.end()) {
-      tensors.push_back(given->second);
+      tensors.push_back(with_declared_codes(given->second, declared.dtype));
       continue;
     }
     Integers shape;

@@ -26,6 +26,8 @@ DType dtype_of(std::string_view description) {
   for (int i = 0; !description.empty() && i <= static_cast<int>(DType::F64); ++i) {
     if (description.substr(1) == type_code(static_cast<DType>(i))) return static_cast<DType>(i);
   }
+  // NumPy does not record which coded type an array has, so any one stands for them all.
+  if (description.ends_with("V1") || description.ends_with("f1")) return DType::U4;
   throw InputError(fmt::format("its type is {}, which no model takes", quote(description)));
 }
 

@@ -129,6 +129,16 @@ def test_arithmetic_is_refused(operator, count):
         supple.compile(one_node(operator, [np.ones((2, 2), ml_dtypes.float8_e5m2)] * count))
 
 
+def test_constant_of_shape_and_where():
+    fill = numpy_helper.from_array(np.array([-1.5]).astype(ml_dtypes.float4_e2m1fn))
+    model = build("bool[a] c", "s = Shape(c) f = ConstantOfShape(s) y = Where(c, f, w)", opset=25)
+    model.graph.node[1].attribute.append(helper.make_attribute("value", fill))
+    model.graph.initializer.append(
+        numpy_helper.from_array(np.array([4]).astype(ml_dtypes.float4_e2m1fn), "w")
+    )
+    assert supple.compile(model).run({"c": np.array([True, False])})["y"].tolist() == [-1.5, 4]
+
+
 def sparse(indices, shape):
     values = numpy_helper.from_array(np.float32([5, 7]), "w")
     return helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64(indices)), shape)

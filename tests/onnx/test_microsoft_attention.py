@@ -5,7 +5,7 @@ import pytest
 import supple
 
 from tests.onnx.single_nodes import codes, compare_node, feeds_of, normal, one_node, scales
-from tests.onnx.support import onnxruntime_session
+from tests.onnx.support import build, onnxruntime_session
 
 MS = "com.microsoft."
 # The batch, the new tokens and the cached ones.
@@ -216,3 +216,29 @@ def test_what_is_not_implemented_is_refused_by_name(option):
     inputs = grouped_inputs([6], 1, 5)
     with pytest.raises(supple.UnsupportedError, match=next(iter(option))):
         supple.compile(one_node(MS + "GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, **option))
+
+
+def test_a_decoder_keeps_its_cache_in_a_state():
+    """The lengths come from the mask, as in published decoders."""
+    body = """
+        sums = ReduceSum(mask, one)
+        last = Sub(sums, one)
+        seqlens = Cast<to=6>(last)
+        size = Shape<start=1>(mask)
+        total = Cast<to=6>(size)
+        y, present_key, present_value = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(
+            x, "", "", past_key, past_value, seqlens, total)"""
+    inputs = "float[b, n, 64] x, int64[b, t] mask, float[b, 2, p, 8] past_key, float[b, 2, p, 8] past_value"
+    model = build(inputs, body, "y, present_key, present_value", one=np.int64([1]))
+    model.opset_import.add(domain="com.microsoft", version=1)
+    compiled, session = supple.compile(model, state="auto", threads=1), onnxruntime_session(model)
+    state = compiled.new_state()
+    key = value = np.zeros((1, 2, 0, 8), np.float32)
+    for count in (4, 1, 1, 3):
+        feeds = {
+            "x": normal(key.shape[2], 1, count, 64),
+            "mask": np.ones((1, key.shape[2] + count), np.int64),
+        }
+        expected, key, value = session.run(None, feeds | {"past_key": key, "past_value": value})
+        np.testing.assert_allclose(compiled.run(feeds, state=state)["y"], expected, atol=1e-5)
+    np.testing.assert_array_equal(state["past_value"], value)

@@ -127,6 +127,20 @@ def test_matmul_nbits_with_groups_and_in_float16():
     compare_node(MS + "MatMulNBits", [inputs], atol=1e-2, **options)
 
 
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_matmul_bnb4(quant_type):
+    calls = [[normal(0, rows, 25), codes(1, 88), scales(2, 11)] for rows in (1, 6)]
+    compare_node(MS + "MatMulBnb4", calls, (1, 2), K=25, N=7, block_size=16, quant_type=quant_type, atol=1e-6)
+
+
+def test_quantized_embedding():
+    tables = [codes(1, 30, 8), codes(2, 20, 8), codes(3, 2, 8), codes(4, 8), codes(5, 8)]
+    parameters = [*map(scales, range(5)), *map(codes, range(5))]
+    words = [codes(0, *shape).astype(np.int32) % 30 for shape in [(1, 1), (3, 7)]]
+    calls = [[ids, ids % 2, *tables, ids % 2, *parameters] for ids in words]
+    compare_node(MS + "QEmbedLayerNormalization", calls, [*range(2, 7), *range(8, 18)], outputs=2)
+
+
 @pytest.mark.parametrize("with_zero", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "bits", "gather_axis", "quantize_axis"),

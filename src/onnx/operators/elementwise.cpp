@@ -110,13 +110,14 @@ Value bit_cast(NodeReader& node) {
 
 Value clip(NodeReader& node) {
   const Value x = node.input(0);
-  const auto bound = [&](std::string_view name, size_t position) {
-    if (node.opset() < 11) return node.has(name) ? ops::scalar_like(x, node.real(name)) : Value();
+  const auto bound = [&](std::string_view name, size_t position, float fallback) {
+    if (node.opset() < 11)
+      return node.has(name) || is_float(x.dtype()) ? ops::scalar_like(x, node.real(name, fallback)) : Value();
     const Value value = node.optional_input(position);
     return value ? ops::reshape(value, {}) : value;
   };
-  const Value low = bound("min", 1);
-  return ops::clip(x, low, bound("max", 2));
+  const Value low = bound("min", 1, std::numeric_limits<float>::lowest());
+  return ops::clip(x, low, bound("max", 2, std::numeric_limits<float>::max()));
 }
 
 Value leaky_relu(NodeReader& node) {

@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "onnx/operators/microsoft.h"
 #include "ops/attention.h"
+#include "ops/data_checks.h"
 #include "ops/indexing.h"
 #include "ops/math.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
-#include "ops/reductions.h"
 
 namespace supple::onnx {
 namespace {
@@ -98,12 +98,6 @@ Value start_of_last(NodeReader& node, Value lengths, const Dim& count) {
                       0);
 }
 
-/// Fails the call if any element of a bool vector is true.
-void require_none(Value faults, const Message& message) {
-  const Value count = ops::reduce_sum(ops::cast(faults, DType::I64), {0});
-  faults.graph().facts().require_at_most(ops::read_size(count), 0, message);
-}
-
 Value rotary_positions(NodeReader& node, Value starts, const Dim& count, const Dim& total) {
   const Value stated = node.optional_input(9);
   if (!stated) return runs_from(starts, count);
@@ -154,11 +148,10 @@ Value group_query_attention(NodeReader& node) {
     return stated ? stated : ops::narrow(added, 2, 0, 0);
   };
   const Value past_key = past(3, key);
-  const Value too_long = ops::logical_or(ops::less(ops::size_like(lengths, total), lengths),
-                                         ops::less(ops::size_like(lengths, past_key.size(2)), key_starts));
-  require_none(ops::logical_or(too_long, ops::less(lengths, 0)),
-               Message("seqlens_k does not suit a total_sequence_length of ")
-                   << total << " and a cache of " << past_key.size(2));
+  ops::require_between(lengths, 0, total,
+                       Message("seqlens_k does not suit a total_sequence_length of ") << total);
+  ops::require_between(key_starts, 0, past_key.size(2),
+                       Message("seqlens_k does not suit a cache of length ") << past_key.size(2));
   // A cache that has room keeps its size, and any other grows to the total.
   const Dim capacity = max(past_key.size(2), total);
   key = ops::write_cache(past_key, key, key_starts, capacity);

@@ -11,6 +11,7 @@
 #include "ops/math.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
+#include "ops/quantization.h"
 #include "ops/reductions.h"
 
 namespace supple::onnx {
@@ -60,28 +61,35 @@ Value skip_simplified_layer_norm(NodeReader& node) {
   return ops::rms_norm(sum, {-1}, node.input(2), epsilon);
 }
 
+/// The quantised form has a scale and a zero point for each table and vector, after its other inputs.
+template <bool kQuantized>
 Value embed_layer_norm(NodeReader& node) {
   node.ignore({"mask_index_type"});
   const Value words = node.input(0);
   ops::expect_rank(words, "input_ids", 2, 2);
-  const auto table = [&](size_t position) {
-    ops::expect_rank(node.input(position), "an embedding table", 2, 2);
-    return node.input(position);
+  const auto real = [&](size_t position, Value x) {
+    return kQuantized ? ops::dequantize({x, node.input(position + 6), node.input(position + 11)})
+                      : ops::widen(x);
   };
-  const Value positions = node.optional_input(8);
-  Value sum = plus_bias(
-      ops::widen(ops::gather(table(2), words, 0)),
-      positions ? ops::gather(table(3), positions, 0) : ops::gather_run(table(3), 0, {words.size(1)}, 0));
-  if (const Value segments = node.optional_input(1)) sum = plus_bias(sum, ops::gather(table(4), segments, 0));
+  const auto look_up = [&](size_t position, Value indices) {
+    const Value table = node.input(position);
+    ops::expect_rank(table, "an embedding table", 2, 2);
+    return real(position,
+                indices ? ops::gather(table, indices, 0) : ops::gather_run(table, 0, {words.size(1)}, 0));
+  };
+  Value sum = look_up(2, words);
+  sum = plus_bias(sum, look_up(3, kQuantized ? Value() : node.optional_input(8)));
+  if (const Value segments = node.optional_input(1)) sum = plus_bias(sum, look_up(4, segments));
 
   const Value mask = node.optional_input(7);
-  const Value real =
+  const Value counts =
       mask ? ops::cast(ops::equal(mask, 1), DType::I32) : ops::scalar(node.graph(), 0, DType::I32);
-  node.set_output(1, ops::squeeze(ops::reduce_sum(ops::broadcast_to(real, words.shape()), {1}), {1}));
-  const DType dtype = table(2).dtype();
+  node.set_output(1, ops::squeeze(ops::reduce_sum(ops::broadcast_to(counts, words.shape()), {1}), {1}));
+  const DType dtype = kQuantized ? DType::F32 : node.input(2).dtype();
   node.set_output(2, ops::cast(sum, dtype));
-  const double epsilon = node.real("epsilon", kBertEpsilon);
-  return ops::cast(ops::layer_norm(sum, {-1}, node.input(5), node.input(6), epsilon), dtype);
+  const Value scale = real(5, node.input(5));
+  const Value shift = real(6, node.input(6));
+  return ops::cast(ops::layer_norm(sum, {-1}, scale, shift, node.real("epsilon", kBertEpsilon)), dtype);
 }
 
 int64_t channel_axis(NodeReader& node) { return node.flag("channels_last", true) ? -1 : 1; }
@@ -197,7 +205,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"com.microsoft.BiasAdd", 1, bias_add},
     {"com.microsoft.BiasGelu", 1, bias_gelu<ops::gelu>},
     {"com.microsoft.BiasSplitGelu", 1, bias_split_gelu},
-    {"com.microsoft.EmbedLayerNormalization", 1, embed_layer_norm},
+    {"com.microsoft.EmbedLayerNormalization", 1, embed_layer_norm<false>},
     {"com.microsoft.FastGelu", 1, bias_gelu<ops::gelu_tanh>},
     {"com.microsoft.FusedConv", 1, fused_conv},
     {"com.microsoft.FusedGemm", 1, fused_gemm},
@@ -205,6 +213,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"com.microsoft.Gelu", 1, [](NodeReader& node) { return ops::gelu(node.input(0)); }},
     {"com.microsoft.GroupNorm", 1, group_norm},
     {"com.microsoft.NhwcConv", 1, channels_last_conv},
+    {"com.microsoft.QEmbedLayerNormalization", 1, embed_layer_norm<true>},
     {"com.microsoft.QuickGelu", 1,
      [](NodeReader& node) { return ops::swish(node.input(0), node.real("alpha", 1.702F)); }},
     {"com.microsoft.SkipGroupNorm", 1, skip_group_norm},

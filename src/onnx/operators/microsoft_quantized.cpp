@@ -6,6 +6,7 @@
 #include "onnx/operators/quantized.h"
 #include "onnx/operators/window_attributes.h"
 #include "ops/activations.h"
+#include "ops/coded.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/math.h"
@@ -69,6 +70,41 @@ Value matmul_nbits(NodeReader& node) {
                            ? ops::broadcast_to(ops::scalar(node.graph(), 0, DType::F32), {depth, columns})
                            : nbits_weight(node, dtype, depth, columns);
   return ops::cast(plus_bias(ops::matmul(ops::widen(a), weight), node.optional_input(5)), a.dtype());
+}
+
+/// What the 16 codes of bitsandbytes stand for: its 4-bit floats, or quantiles of the normal distribution.
+Value bnb4_levels(NodeReader& node) {
+  constexpr std::array kFloats = {0.0, 1.0 / 192, 2.0 / 3, 1.0, 1.0 / 3, 0.5, 1.0 / 6, 0.25};
+  constexpr std::array kQuantiles = {
+      -1.0,         -0.696192801, -0.525073051, -0.394917488, -0.284441382, -0.18477343, -0.0910500363, 0.0,
+      0.0795802996, 0.160930201,  0.246112302,  0.337915242,  0.440709829,  0.562617004, 0.722956836,   1.0};
+  const int64_t type = node.integer("quant_type");
+  if (type != 0 && type != 1) throw UnsupportedError(fmt::format("quant_type={} is not supported", type));
+  std::vector<Scalar> levels;
+  for (size_t code = 0; code < kQuantiles.size(); ++code) {
+    const double sign = code < kFloats.size() ? 1 : -1;
+    levels.push_back(Scalar::of_real(type == 1 ? kQuantiles[code] : sign * kFloats[code % kFloats.size()]));
+  }
+  return ops::constant(node.graph(), Tensor::of(DType::F32, {std::ssize(levels)}, levels));
+}
+
+/// Its blocks run on from one column of the weight into the next.
+Value matmul_bnb4(NodeReader& node) {
+  node.ignore({"training_mode"});
+  const Value levels = bnb4_levels(node);
+  const int64_t depth = bounded_size(node, "K", 0);
+  const int64_t columns = bounded_size(node, "N", 0);
+  const int64_t count = depth * columns;
+  const int64_t bytes = (count + 1) / 2;
+  // The high half of each byte comes first.
+  const Value pairs = ops::flip(ops::reshape(ops::unpack_bytes(node.input(1), DType::U4), {bytes, 2}), 1);
+  const Value codes = ops::narrow(ops::reshape(pairs, {2 * bytes}), 0, 0, count);
+  const Value scales = ops::cast(ops::reshape_inferring(node.input(2), {-1}), DType::F32);
+  const Value scale = ops::repeat_blocks(scales, 0, bounded_size(node, "block_size", 1), count);
+  Value weight = ops::reshape(ops::gather(levels, ops::decode(codes), 0) * scale, {columns, depth});
+  if (node.flag("transB", true)) weight = ops::transpose(weight, {1, 0});
+  const Value a = node.input(0);
+  return ops::cast(ops::matmul(ops::widen(a), weight), a.dtype());
 }
 
 Value gather_block_quantized(NodeReader& node) {
@@ -196,6 +232,7 @@ Value qlinear_where(NodeReader& node) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"com.microsoft.DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
     {"com.microsoft.GatherBlockQuantized", 1, gather_block_quantized},
+    {"com.microsoft.MatMulBnb4", 1, matmul_bnb4},
     {"com.microsoft.MatMulIntegerToFloat", 1, matmul_integer_to_float},
     {"com.microsoft.MatMulNBits", 1, matmul_nbits},
     {"com.microsoft.QGemm", 1, qgemm},
