@@ -42,7 +42,14 @@ Value softmax(Value x, const Integers& axes) {
 Value log_softmax(Value x, const Integers& axes) {
   const Value wide = widen(x);
   const Value shifted = wide - reduce_max(wide, axes);
-  return cast(shifted - log(reduce_sum(exp(shifted), axes)), x.dtype());
+  // The sum is 1 + rest. Where one class is nearly certain, its result is all in `rest`, which adding 1 would
+  // round away. So that is summed apart, and what the addition loses corrects the logarithm.
+  const Value is_greatest = equal(shifted, 0);
+  const Value ties = reduce_sum(cast(is_greatest, wide.dtype()), axes) - 1;
+  const Value rest = reduce_sum(where(is_greatest, 0, exp(shifted)), axes) + ties;
+  const Value sum = 1 + rest;
+  const Value lost = (rest - (sum - 1)) / sum;
+  return cast(shifted - (log(sum) + lost), x.dtype());
 }
 
 Value hardmax(Value x, int64_t axis) {
