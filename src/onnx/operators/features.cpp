@@ -45,14 +45,17 @@ Value scaler(NodeReader& node) {
   return ops::cast(centred * for_features("scale"), DType::F32);
 }
 
+Value integer_vector(NodeReader& node, const Integers& numbers) {
+  return ops::sizes(node.graph(), {std::ssize(numbers)}, {numbers.begin(), numbers.end()});
+}
+
 /// The keys or the values of a LabelEncoder, from whichever attribute holds them.
 Value labels(NodeReader& node, const std::string& kind) {
   if (node.has(kind + "_strings") || node.has("classes_strings"))
     throw UnsupportedError("the element type string is not supported");
   if (node.has(kind + "_tensor")) return ops::constant(node.graph(), node.tensor(kind + "_tensor"));
   if (node.has(kind + "_floats")) return ops::constant(node.graph(), node.reals(kind + "_floats"));
-  const Integers numbers = node.integers(kind + "_int64s");
-  return ops::sizes(node.graph(), {std::ssize(numbers)}, {numbers.begin(), numbers.end()});
+  return integer_vector(node, node.integers(kind + "_int64s"));
 }
 
 Value label_encoder(NodeReader& node) {
@@ -112,9 +115,10 @@ Value tf_idf_vectorizer(NodeReader& node) {
                                    width, std::min<int64_t>(most_skipped, INT32_MAX));
   if (mode == Mode::Presence) result = ops::minimum(result, 1);
   if (mode != Mode::Counts && node.has("weights")) {
-    // Both ONNX Runtime and ONNX's reference pair the weights with the columns, and not with the pool.
     const Value weights = ops::constant(node.graph(), node.reals("weights"));
-    result = result * ops::pad(weights, {0}, {width - weights.size(0)});
+    expect(weights.size(0) == std::ssize(columns), "weights needs an element for each n-gram");
+    const Value ones = ops::broadcast_to(ops::scalar_like(weights, 1), {width});
+    result = result * ops::scatter_elements(ones, integer_vector(node, columns), weights, 0, {});
   }
   return x.rank() == 2 ? result : ops::squeeze(result, {0});
 }
