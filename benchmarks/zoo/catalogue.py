@@ -7,12 +7,16 @@ import numpy as np
 
 from benchmarks.zoo.signatures import (
     CachedDecoder,
+    CrossDecoder,
+    Detector,
     Feeds,
     ImageClassifier,
     Signature,
     Sizes,
     SpeechEncoder,
     TextEncoder,
+    Transcriber,
+    Voice,
 )
 
 Exporter = Literal["torchscript", "dynamo", "published"]
@@ -25,6 +29,8 @@ class Entry:
     exporters: tuple[Exporter, ...] = ("torchscript", "dynamo")
     published_file: tuple[str, str] | None = None
     """The Hugging Face repository and the path within it."""
+    quantized_from: str | None = None
+    """The name of the float model that this one approximates."""
 
 
 _BERT = TextEncoder(vocabulary=30522)
@@ -58,6 +64,26 @@ MODELS: dict[str, Entry] = {
     "densenet-small": Entry(ImageClassifier(), ("torchscript",)),
     "mobilenet-v3": Entry(ImageClassifier(), ("torchscript",)),
     "swin-small": Entry(ImageClassifier(fixed_side=112), ("torchscript",)),
+    # Other kinds of model, for the operators that they use.
+    "t5-small-decoder": Entry(
+        CrossDecoder(32100, layers=6, heads=8, head_size=64, source_mask=True), ("torchscript",)
+    ),
+    "whisper-tiny-decoder": Entry(
+        CrossDecoder(51865, layers=4, heads=6, head_size=64, source_mask=False), ("torchscript",)
+    ),
+    "wav2vec2-base": Entry(Transcriber(), ("torchscript",)),
+    "detr-resnet50": Entry(Detector(), ("torchscript",)),
+    "piper-ljspeech": Entry(
+        Voice(phonemes=128),
+        ("published",),
+        ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    ),
+    "minilm-quantized": Entry(
+        _BERT,
+        ("published",),
+        ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+        quantized_from="minilm",
+    ),
 }
 
 

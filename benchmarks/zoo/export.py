@@ -12,7 +12,7 @@ from benchmarks.zoo.networks import build_network
 from benchmarks.zoo.signatures import Sizes
 
 # Tracing bakes in a size of 1, an equality between sizes and a mask without padding, so this has none.
-_EXAMPLE_SIZES = Sizes(batch=2, length=13, past=7, height=160, width=192, padded=True)
+_EXAMPLE_SIZES = Sizes(batch=2, length=13, past=7, height=160, width=192, padded=True, source=19)
 
 # The first opset with LayerNormalization, and one before Gelu: what most models in the wild use.
 _TORCHSCRIPT_OPSET = 17

@@ -1,6 +1,6 @@
 """The PyTorch module behind each name in the catalogue, taking and returning flat tuples of tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,23 +8,37 @@ import timm
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.zoo.catalogue import MODELS, make_feeds
 from benchmarks.zoo.seeding import calibrate_batch_norms, jitter
-from benchmarks.zoo.signatures import CachedDecoder, Sizes
+from benchmarks.zoo.signatures import CachedDecoder, CrossDecoder, Sizes
 
 
-class _FirstOutput(nn.Module):
-    """Calls a Transformers model by keyword and keeps its main output."""
+class _FirstOutputs(nn.Module):
+    """Calls a Transformers model by keyword and keeps the outputs that its signature has."""
 
     def __init__(self, name: str, model: nn.Module) -> None:
         super().__init__()
         self.input_names = list(MODELS[name].signature.inputs())
+        self.output_count = len(MODELS[name].signature.outputs())
         self.model = model
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        output: Tensor = self.model(**dict(zip(self.input_names, inputs, strict=True)))[0]
-        return output
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.model(**dict(zip(self.input_names, inputs, strict=True)))[: self.output_count])
+
+
+def _cache_of(past: Sequence[Tensor]) -> Any:
+    cache: Any = transformers.DynamicCache()
+    for index, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+        # Updating an empty cache would export a concatenation with an empty tensor of another rank.
+        cache.update(keys, values, index)
+        cache.layers[index].keys, cache.layers[index].values = keys, values
+    return cache
+
+
+def _tensors_of(cache: Any) -> list[Tensor]:
+    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
 class _WithCache(nn.Module):
@@ -36,11 +50,7 @@ class _WithCache(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         input_ids, attention_mask, position_ids, *past = inputs
-        cache: Any = transformers.DynamicCache()
-        for index, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            # Updating an empty cache would export a concatenation with an empty tensor of another rank.
-            cache.update(keys, values, index)
-            cache.layers[index].keys, cache.layers[index].values = keys, values
+        cache = _cache_of(past)
         logits = self.model(
             input_ids=input_ids,
             attention_mask=attention_mask,
@@ -48,14 +58,39 @@ class _WithCache(nn.Module):
             past_key_values=cache,
             use_cache=True,
         ).logits
-        return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+        return logits, *_tensors_of(cache)
+
+
+class _CrossDecoderStep(nn.Module):
+    """Runs the decoder alone. The source reaches it only through the cached keys and values."""
+
+    def __init__(self, signature: CrossDecoder, model: Any) -> None:
+        super().__init__()
+        self.signature = signature
+        self.model = model
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        count = 2 * self.signature.layers
+        own, source = _cache_of(inputs[-2 * count : -count]), _cache_of(inputs[-count:])
+        logits = self.model(
+            decoder_input_ids=inputs[0],
+            attention_mask=inputs[1] if self.signature.source_mask else None,
+            # Only the shape of the encoder's result is used.
+            encoder_outputs=BaseModelOutput(inputs[-1].transpose(1, 2).flatten(2)),
+            past_key_values=transformers.EncoderDecoderCache(own, source),
+            use_cache=True,
+        ).logits
+        return logits, *_tensors_of(own)
 
 
 def _pretrained(class_name: str, repository: str, name: str) -> nn.Module:
     model = getattr(transformers, class_name).from_pretrained(repository, dtype=torch.float32)
-    if isinstance(MODELS[name].signature, CachedDecoder):
+    signature = MODELS[name].signature
+    if isinstance(signature, CachedDecoder):
         return _WithCache(model)
-    return _FirstOutput(name, model.get_encoder() if model.config.is_encoder_decoder else model)
+    if isinstance(signature, CrossDecoder):
+        return _CrossDecoderStep(signature, model)
+    return _FirstOutputs(name, model.get_encoder() if name.endswith("-encoder") else model)
 
 
 def _pretrained_timm(architecture: str, name: str) -> nn.Module:
@@ -78,7 +113,7 @@ def _seeded_transformers(architecture: str, model_class: str, **options: Any) ->
 
 
 def _seeded_bert(name: str, **options: Any) -> nn.Module:
-    return _FirstOutput(name, _seeded_transformers("bert", "BertModel", **options))
+    return _FirstOutputs(name, _seeded_transformers("bert", "BertModel", **options))
 
 
 def _seeded_llama(name: str) -> nn.Module:
@@ -119,6 +154,10 @@ _BUILDERS: dict[str, Callable[[str], nn.Module]] = {
     "roberta": partial(_pretrained, "AutoModel", "FacebookAI/roberta-base"),
     "t5-small-encoder": partial(_pretrained, "AutoModel", "google-t5/t5-small"),
     "whisper-tiny-encoder": partial(_pretrained, "AutoModel", "openai/whisper-tiny"),
+    "t5-small-decoder": partial(_pretrained, "AutoModelForSeq2SeqLM", "google-t5/t5-small"),
+    "whisper-tiny-decoder": partial(_pretrained, "AutoModelForSpeechSeq2Seq", "openai/whisper-tiny"),
+    "wav2vec2-base": partial(_pretrained, "AutoModelForCTC", "facebook/wav2vec2-base-960h"),
+    "detr-resnet50": partial(_pretrained, "AutoModelForObjectDetection", "facebook/detr-resnet-50"),
     "convnext-small": partial(_seeded_timm, "convnext_tiny", depths=(1, 1, 2, 1), dims=(24, 48, 96, 192)),
     "regnet-small": partial(_seeded_timm, "regnety_002"),
     "resnext-small": partial(_seeded_timm, "resnext50_32x4d", layers=(1, 1, 1, 1)),

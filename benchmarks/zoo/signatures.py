@@ -20,6 +20,9 @@ class Sizes:
     height: int = 224
     width: int = 224
     padded: bool = False
+    source: int = 16
+    """The length of the encoder's result, which a decoder attends to."""
+    samples: int = 16000
 
 
 class Signature(Protocol):
@@ -133,3 +136,98 @@ class SpeechEncoder:
     def feeds(self, sizes: Sizes, random: np.random.Generator) -> Feeds:
         shape = (sizes.batch, self.mel_bins, self.frames)
         return {"input_features": random.uniform(-1.0, 1.0, shape).astype(np.float32)}
+
+
+@dataclass(frozen=True)
+class CrossDecoder:
+    """The decoder of an encoder-decoder model, with the keys and values of past tokens and of the source."""
+
+    vocabulary: int
+    layers: int
+    heads: int
+    head_size: int
+    source_mask: bool
+
+    def cache_names(self, prefix: str, side: str) -> list[str]:
+        return [
+            f"{prefix}.{layer}.{side}.{part}" for layer in range(self.layers) for part in ("key", "value")
+        ]
+
+    def inputs(self) -> DynamicAxes:
+        return (
+            {"input_ids": {0: "batch", 1: "length"}}
+            | ({"encoder_attention_mask": {0: "batch", 1: "source"}} if self.source_mask else {})
+            | {name: {0: "batch", 2: "past"} for name in self.cache_names("past_key_values", "decoder")}
+            | {name: {0: "batch", 2: "source"} for name in self.cache_names("past_key_values", "encoder")}
+        )
+
+    def outputs(self) -> DynamicAxes:
+        return {"logits": {0: "batch", 1: "length"}} | {
+            name: {0: "batch", 2: "total"} for name in self.cache_names("present", "decoder")
+        }
+
+    def feeds(self, sizes: Sizes, random: np.random.Generator) -> Feeds:
+        feeds: Feeds = {
+            "input_ids": random.integers(self.vocabulary, size=(sizes.batch, sizes.length), dtype=np.int64)
+        }
+        if self.source_mask:
+            feeds["encoder_attention_mask"] = _padding_mask(sizes.batch, sizes.source, sizes.padded)
+        for side, length in (("decoder", sizes.past), ("encoder", sizes.source)):
+            for name in self.cache_names("past_key_values", side):
+                feeds[name] = random.standard_normal(
+                    (sizes.batch, self.heads, length, self.head_size), dtype=np.float32
+                )
+        return feeds
+
+
+@dataclass(frozen=True)
+class Transcriber:
+    """Takes a waveform, and gives the scores of each letter at each frame."""
+
+    def inputs(self) -> DynamicAxes:
+        return {"input_values": {0: "batch", 1: "samples"}}
+
+    def outputs(self) -> DynamicAxes:
+        return {"logits": {0: "batch", 1: "frames"}}
+
+    def feeds(self, sizes: Sizes, random: np.random.Generator) -> Feeds:
+        return {"input_values": random.standard_normal((sizes.batch, sizes.samples), dtype=np.float32)}
+
+
+@dataclass(frozen=True)
+class Detector:
+    def inputs(self) -> DynamicAxes:
+        return {
+            "pixel_values": {0: "batch", 2: "height", 3: "width"},
+            "pixel_mask": {0: "batch", 1: "height", 2: "width"},
+        }
+
+    def outputs(self) -> DynamicAxes:
+        return {"logits": {0: "batch"}, "pred_boxes": {0: "batch"}}
+
+    def feeds(self, sizes: Sizes, random: np.random.Generator) -> Feeds:
+        columns = _padding_mask(sizes.batch, sizes.width, sizes.padded)
+        return ImageClassifier().feeds(sizes, random) | {
+            "pixel_mask": columns[:, None].repeat(sizes.height, axis=1)
+        }
+
+
+@dataclass(frozen=True)
+class Voice:
+    """A Piper voice, which takes phonemes and gives a waveform whose length depends on them."""
+
+    phonemes: int
+
+    def inputs(self) -> DynamicAxes:
+        return {"input": {0: "batch", 1: "length"}, "input_lengths": {0: "batch"}, "scales": {}}
+
+    def outputs(self) -> DynamicAxes:
+        return {"output": {0: "batch", 3: "samples"}}
+
+    def feeds(self, sizes: Sizes, random: np.random.Generator) -> Feeds:
+        return {
+            "input": random.integers(self.phonemes, size=(sizes.batch, sizes.length), dtype=np.int64),
+            "input_lengths": _padding_mask(sizes.batch, sizes.length, sizes.padded).sum(axis=1),
+            # The first and the last scale the noise, without which the result is the same on every run.
+            "scales": np.array([0, 1, 0], np.float32),
+        }

@@ -1,7 +1,15 @@
 """The shapes at which each model is tested: awkward sizes, and as large as two cores can afford."""
 
 from benchmarks.zoo import MODELS, Sizes
-from benchmarks.zoo.signatures import CachedDecoder, ImageClassifier, SpeechEncoder
+from benchmarks.zoo.signatures import (
+    CachedDecoder,
+    CrossDecoder,
+    Detector,
+    ImageClassifier,
+    SpeechEncoder,
+    Transcriber,
+    Voice,
+)
 
 # These also run at every batch size, every short length and the largest corner.
 THOROUGH_MODELS = {
@@ -49,14 +57,40 @@ def image_sizes(thorough):
     return [Sizes(batch, height=height, width=width) for batch, height, width in triples]
 
 
+SIZES_BY_FAMILY = {
+    SpeechEncoder: [Sizes(batch=1), Sizes(batch=3)],
+    CrossDecoder: [
+        Sizes(batch, length, past, source=source, padded=batch > 1)
+        for batch, length, past, source in [
+            (1, 1, 0, 9),
+            (1, 4, 0, 1),
+            (1, 1, 1, 1500),
+            (3, 1, 37, 21),
+            (2, 5, 130, 64),
+        ]
+    ],
+    Transcriber: [
+        Sizes(batch, samples=samples) for batch, samples in [(1, 400), (1, 16000), (2, 7777), (1, 50001)]
+    ],
+    Detector: [
+        Sizes(batch, height=height, width=width, padded=batch > 1)
+        for batch, height, width in [(1, 32, 32), (1, 480, 640), (2, 225, 311), (3, 97, 64)]
+    ],
+    Voice: [
+        Sizes(batch, length, padded=batch > 1)
+        for batch, length in [(1, 1), (1, 3), (1, 41), (2, 17), (1, 150)]
+    ],
+}
+
+
 def sizes_to_test(name):
     signature, thorough = MODELS[name].signature, name in THOROUGH_MODELS
     if name in DEPTH_MODELS:
         return [Sizes(batch=1, length=1), Sizes(batch=3, length=19, padded=True)]
     if isinstance(signature, CachedDecoder):
         return decoder_sizes(thorough)
-    if isinstance(signature, SpeechEncoder):
-        return [Sizes(batch=1), Sizes(batch=3)]
+    if type(signature) in SIZES_BY_FAMILY:
+        return SIZES_BY_FAMILY[type(signature)]
     if isinstance(signature, ImageClassifier):
         return [Sizes(batch) for batch in (1, 3, 16)] if signature.fixed_side else image_sizes(thorough)
     return encoder_sizes(thorough)

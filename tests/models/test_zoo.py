@@ -11,7 +11,12 @@ from benchmarks import zoo
 from benchmarks.agreement import disagreements
 from benchmarks.engines import load_onnxruntime
 
-CASES = [(name, exporter) for name, entry in zoo.MODELS.items() for exporter in entry.exporters]
+CASES = [
+    (name, exporter)
+    for name, entry in zoo.MODELS.items()
+    if not entry.quantized_from
+    for exporter in entry.exporters
+]
 
 
 def compilations():
