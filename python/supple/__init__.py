@@ -1,9 +1,32 @@
 """Supple compiles a machine-learning model once into native code that runs at every input shape."""
 
-from supple import _native
+import importlib
+from types import ModuleType
+
+from supple import _native, capi
 from supple._compile import Stats, compile, stats
 from supple._errors import DeviceError, Error, InputError, ModelError, UnsupportedError
-from supple._model import Model, TensorSpec
+from supple._model import Model
+from supple._ort_value import IOBinding, OrtValue
+from supple._providers import (
+    disable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from supple._session import InferenceSession
+from supple._session_metadata import ModelMetadata, NodeArg
+from supple._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from supple._signature import TensorSpec
 from supple._state import State
 
 __version__: str = _native.version
@@ -11,14 +34,39 @@ __version__: str = _native.version
 __all__ = [
     "DeviceError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
     "InputError",
     "Model",
     "ModelError",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
     "State",
     "Stats",
     "TensorSpec",
     "UnsupportedError",
     "__version__",
+    "capi",
     "compile",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
     "stats",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The backend imports onnx, so it loads only when it is asked for.
+    if name == "onnx_backend":
+        return importlib.import_module("supple.onnx_backend")
+    raise AttributeError(f"module 'supple' has no attribute {name!r}")

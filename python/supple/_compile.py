@@ -1,24 +1,14 @@
 """From a model to native code."""
 
-import os
 from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import Literal, Protocol, TypedDict, runtime_checkable
+from typing import Literal, TypedDict
 
 from supple import _native
-from supple._errors import InputError, UnsupportedError
+from supple._engine import build_engine
+from supple._errors import UnsupportedError
 from supple._model import Model
-from supple._names import encode, quote
-
-_MOST_THREADS = 4096
-_PRECISIONS = (None, "float32", "int8", "float16", "bfloat16")
-
-
-@runtime_checkable
-class ModelProto(Protocol):
-    """What Supple needs of an `onnx.ModelProto`, so that it need not import onnx."""
-
-    def SerializeToString(self) -> bytes: ...  # noqa: N802
+from supple._options import check_options
+from supple._sources import ModelLike, origin_of
 
 
 class Stats(TypedDict):
@@ -29,7 +19,7 @@ class Stats(TypedDict):
 
 
 def compile(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: ModelLike,
     *,
     device: str = "cpu",
     target: str = "host",
@@ -44,6 +34,8 @@ def compile(
     winograd: bool = True,
 ) -> Model:
     """Compiles an ONNX model once, for every input shape.
+
+    A model whose ranks or axes only a call can tell compiles when it is called: see `Model.undecided`.
 
     Args:
         model: A path, a serialised model, or an `onnx.ModelProto`.
@@ -70,10 +62,17 @@ def compile(
     """
     _require_default("device", device, "cpu")
     _require_default("tune", tune, False)
-    mask = b"" if padding_mask is None else encode(padding_mask, "padding_mask")
-    options = (_shapes(shapes), encode(target, "target"), _threads(threads), bool(fuse), bool(winograd), mask)
-    source, is_path = _source(model)
-    return Model(_native.compile(source, is_path, *options, _precision(precision), *_state(state)))
+    options = check_options(
+        threads=threads,
+        shapes=shapes,
+        target=target,
+        precision=precision,
+        padding_mask=padding_mask,
+        state=state,
+        fuse=fuse,
+        winograd=winograd,
+    )
+    return Model(build_engine(origin_of(model).open(), options))
 
 
 def stats() -> Stats:
@@ -85,57 +84,3 @@ def stats() -> Stats:
 def _require_default(option: str, value: object, default: object) -> None:
     if value != default:
         raise UnsupportedError(f"{option}={value!r} is not supported: only {default!r} is")
-
-
-def _source(model: object) -> tuple[bytes, bool]:
-    """The bytes of a model or of its path, and whether they are a path."""
-    if isinstance(model, str | os.PathLike):
-        path = os.fsencode(model)
-        if b"\0" in path:
-            raise InputError("the model's path holds a null character")
-        return path, True
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model), False
-    if isinstance(model, ModelProto):
-        return model.SerializeToString(), False
-    raise InputError(f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
-
-
-def _threads(threads: object) -> int:
-    if threads is None:
-        return 0
-    if (
-        isinstance(threads, bool)
-        or not isinstance(threads, Integral)
-        or not 0 < int(threads) <= _MOST_THREADS
-    ):
-        raise InputError(f"threads must be None or an integer from 1 to {_MOST_THREADS}, not {threads!r}")
-    return int(threads)
-
-
-def _precision(precision: object) -> bytes:
-    if not isinstance(precision, str | None) or precision not in _PRECISIONS:
-        raise InputError(f"precision must be one of {', '.join(map(repr, _PRECISIONS))}, not {precision!r}")
-    return b"" if precision in (None, "float32") else encode(precision, "precision")
-
-
-def _shapes(shapes: object) -> dict[bytes, bytes]:
-    if shapes is None:
-        return {}
-    if not isinstance(shapes, Mapping):
-        raise InputError(f"shapes must be a dict of shapes by input name, not {type(shapes).__name__}")
-    result = {}
-    for name, shape in shapes.items():
-        text = ", ".join(map(str, shape)) if isinstance(shape, list | tuple) else shape
-        result[encode(name, "a name in shapes")] = encode(text, f"the shape of {quote(name)}")
-    return result
-
-
-def _state(state: object) -> tuple[bool, dict[bytes, bytes]]:
-    """Whether to find the pairs, and those that are given."""
-    if state is None or (isinstance(state, str) and state == "auto"):
-        return state is not None, {}
-    if not isinstance(state, Mapping):
-        raise InputError(f'state must be "auto" or a dict of output names by input name, not {state!r}')
-    what = "a name in state"
-    return False, {encode(name, what): encode(output, what) for name, output in state.items()}

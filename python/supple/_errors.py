@@ -29,3 +29,7 @@ class DeviceError(Error):
     """The machine cannot do what was asked: it lacks the instructions, or the memory."""
 
     __module__ = "supple"
+
+
+class FeedNamesError(InputError, ValueError):
+    """An input is missing or unknown. Scripts that were written for ONNX Runtime catch it as a ValueError."""

@@ -7,7 +7,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "onnx/import.h"
+#include "cli/given_inputs.h"
+#include "onnx/source.h"
 #include "tools/files.h"
 #include "tools/inputs.h"
 #include "tools/npy.h"
@@ -64,14 +65,21 @@ tools::InputRequest input_request(const Arguments& arguments) {
   return request;
 }
 
-std::unique_ptr<Graph> import_model(const Arguments& arguments) {
+/// Imports the model, for the inputs in `request` if no one graph serves every call.
+onnx::Imported import_model(const Arguments& arguments, tools::InputRequest& request,
+                            std::vector<std::string>& output_names) {
   onnx::ImportOptions options;
   for (const std::string& text : arguments.shapes) {
     const auto [name, shape] = split(text, text.find('='), "--shape NAME=SHAPE");
     add_once(options.shapes, name, shape, "--shape");
   }
   const Progress progress("Reading the model");
-  return onnx::import_file(arguments.model, options);
+  const onnx::Source source(arguments.model);
+  for (const onnx::proto::ValueInfo& output : onnx::caller_outputs(source))
+    output_names.emplace_back(output.name);
+  read_codes(onnx::caller_inputs(source, options), request);
+  onnx::Imported imported = onnx::import_model(source, options);
+  return imported.graph ? std::move(imported) : specialize(source, options, request);
 }
 
 Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
@@ -89,14 +97,17 @@ Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
 struct Call {
   Compilation compilation;
   std::vector<Tensor> inputs;
+  onnx::Boundary boundary;
+  std::vector<std::string> output_names;
   double compile_seconds = 0;
 };
 
 Call prepare(const Arguments& arguments) {
-  const tools::InputRequest request = input_request(arguments);
+  tools::InputRequest request = input_request(arguments);
   Call call;
   const tools::Stopwatch importing;
-  const std::unique_ptr<Graph> graph = import_model(arguments);
+  const auto [graph, boundary, undecided] = import_model(arguments, request, call.output_names);
+  call.boundary = boundary;
   call.compile_seconds = importing.seconds();
   // The inputs come before the compiler, so that a mistyped name fails at once.
   call.inputs = tools::make_inputs(*graph, request);
@@ -119,18 +130,29 @@ void print(const std::string& report, const std::string& path = "") {
   }
 }
 
-void save(const std::string& path, const Model& model, const std::vector<Tensor>& outputs) {
+/// The model's outputs, given its graph's. Each item of a sequence has a name of its own.
+std::vector<tools::NamedTensor> named_outputs(const Call& call, const std::vector<Tensor>& tensors) {
+  const onnx::Arguments results = call.boundary.results(tensors);
+  std::vector<tools::NamedTensor> named;
+  for (size_t i = 0; i < results.forms.size(); ++i) {
+    const std::string& name = call.output_names[i];
+    const bool is_sequence = results.forms[i].kind == onnx::Form::Kind::Sequence;
+    for (int item = 0; item < results.forms[i].count; ++item)
+      named.push_back({is_sequence ? onnx::item_name(name, item) : name, results.tensors[named.size()]});
+  }
+  return named;
+}
+
+void save(const std::string& path, const std::vector<tools::NamedTensor>& outputs) {
   if (path.ends_with(".npy")) {
     if (outputs.size() != 1) {
       throw InputError(
           fmt::format("an .npy file holds one array, but there are {}: use .npz", outputs.size()));
     }
-    tools::write_npy(path, outputs[0]);
+    tools::write_npy(path, outputs[0].tensor);
     return;
   }
-  std::vector<tools::NamedTensor> named;
-  for (size_t i = 0; i < outputs.size(); ++i) named.push_back({model.outputs()[i].name, outputs[i]});
-  tools::write_npz(path, named);
+  tools::write_npz(path, outputs);
 }
 
 }  // namespace
@@ -138,8 +160,8 @@ void save(const std::string& path, const Model& model, const std::vector<Tensor>
 void run(const Arguments& arguments) {
   Call call = prepare(arguments);
   const Model model(std::move(call.compilation.artifact), arguments.threads);
-  const std::vector<Tensor> outputs = model.run(call.inputs);
-  if (!arguments.output.empty()) save(arguments.output, model, outputs);
+  const std::vector<tools::NamedTensor> outputs = named_outputs(call, model.run(call.inputs));
+  if (!arguments.output.empty()) save(arguments.output, outputs);
   print(tools::run_report(model, call.inputs, outputs, format_of(arguments)));
 }
 
@@ -171,8 +193,9 @@ void profile(const Arguments& arguments) {
 }
 
 void explain(const Arguments& arguments) {
-  const tools::InputRequest request = input_request(arguments);
-  const std::unique_ptr<Graph> graph = import_model(arguments);
+  tools::InputRequest request = input_request(arguments);
+  std::vector<std::string> output_names;
+  const std::unique_ptr<Graph> graph = import_model(arguments, request, output_names).graph;
   const DimMap<Dim> sizes = tools::choose_sizes(*graph, request);
   const Compilation compilation = compile_graph(*graph, arguments);
   const tools::Format format = format_of(arguments);

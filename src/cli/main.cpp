@@ -118,6 +118,8 @@ int main(int count, char** words) {
     return dispatch(count, words);
   } catch (const supple::Error& error) {
     return report(error, kBadInput);
+  } catch (const std::bad_alloc&) {
+    return report(supple::DeviceError("out of memory"), kBadInput);
   } catch (const std::exception& error) {
     return report(error, kBug);
   }

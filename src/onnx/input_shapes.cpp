@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "shape/bounds.h"
 
 namespace supple::onnx {
 namespace {
@@ -146,6 +147,16 @@ std::vector<std::optional<Shape>> input_shapes(const std::vector<proto::ValueInf
       shape.push_back(symbols.dimension(dimension, fmt::format("{}_{}", inputs[i].name, shape.size())));
   }
   return shapes;
+}
+
+Dim within(const Dim& size, const Interval& range) {
+  const Interval own = interval_of(size);
+  if (range.low <= own.low && own.high <= range.high) return size;
+  const int64_t low = std::max(own.low, range.low);
+  const int64_t high = std::min(own.high, range.high);
+  if (low == high) return low;
+  return Symbol::bounded(size.as_atom()->name, low,
+                         high == INT64_MAX ? std::nullopt : std::optional<Dim>(high));
 }
 
 }  // namespace supple::onnx

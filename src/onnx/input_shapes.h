@@ -12,4 +12,7 @@ namespace supple::onnx {
 std::vector<std::optional<Shape>> input_shapes(const std::vector<proto::ValueInfo>& inputs,
                                                const std::map<std::string, std::string>& restated);
 
+/// A size like the symbol `size` that also lies in `range`: a new symbol, or a number if only one is left.
+Dim within(const Dim& size, const Interval& range);
+
 }  // namespace supple::onnx

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "onnx/node_reader.h"
 #include "ops/math.h"
 #include "reference/reference.h"
 
@@ -49,8 +50,10 @@ std::vector<std::optional<Dim>> KnownValues::partial_elements(Value value) {
   if (const std::optional<std::vector<Dim>> all = elements(value)) return {all->begin(), all->end()};
   const std::optional<int64_t> count = fixed_count(value);
   if (!count || *count > kMostSizes) {
-    throw UnsupportedError(fmt::format(
-        "a list of sizes must have a small, fixed length, but has the shape {}", to_string(value.shape())));
+    const std::string cause =
+        "a list of sizes must have a small, fixed length, but has the shape " + to_string(value.shape());
+    if (count) throw UnsupportedError(cause);
+    throw Undecided(cause, {}, value.shape());
   }
   if (value.rank() != 1 || value.as<primitives::Concat>() == nullptr)
     return std::vector<std::optional<Dim>>(*count);

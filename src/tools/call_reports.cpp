@@ -32,7 +32,8 @@ std::string scalar_text(const Json& value) {
 }
 
 void add_summary(const Tensor& tensor, Json& json) {
-  const DType dtype = tensor.dtype();
+  // The summary of a coded type is that of its codes.
+  const DType dtype = is_coded(tensor.dtype()) ? DType::U8 : tensor.dtype();
   const int64_t count = tensor.count();
   Scalar least = highest(dtype);
   Scalar greatest = lowest(dtype);
@@ -80,11 +81,11 @@ std::string bench_text(const Json& report) {
 
 }  // namespace
 
-std::string run_report(const Model& model, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                       Format format) {
-  Json report = {{"inputs", tensors_json(model.inputs(), inputs)},
-                 {"outputs", tensors_json(model.outputs(), outputs)}};
-  for (size_t i = 0; i < outputs.size(); ++i) add_summary(outputs[i], report["outputs"][i]);
+std::string run_report(const Model& model, std::span<const Tensor> inputs,
+                       std::span<const NamedTensor> outputs, Format format) {
+  Json report = {{"inputs", tensors_json(model.inputs(), inputs)}, {"outputs", Json::array()}};
+  for (const auto& [name, tensor] : outputs)
+    add_summary(tensor, report["outputs"].emplace_back(tensor_json(name, tensor.dtype(), tensor.shape())));
   return render(report, format, run_text);
 }
 

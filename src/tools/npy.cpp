@@ -23,6 +23,8 @@ std::string type_code(DType dtype) {
 }
 
 DType dtype_of(std::string_view description) {
+  // NumPy stores ml_dtypes' small types as untyped bytes, or as "f1".
+  if (description.ends_with("V1") || description.ends_with("f1")) return DType::U8;
   for (int i = 0; !description.empty() && i <= static_cast<int>(DType::F64); ++i) {
     if (description.substr(1) == type_code(static_cast<DType>(i))) return static_cast<DType>(i);
   }

@@ -8,6 +8,7 @@
 
 // NumPy's files. Each function throws InputError, with the path and the cause, when it cannot do its job.
 // A bfloat16 array is stored as NumPy stores ml_dtypes': as two untyped bytes an element.
+// An array of a coded type is written and read as the uint8 array of its codes.
 namespace supple::tools {
 
 struct NamedTensor {

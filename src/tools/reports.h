@@ -1,6 +1,7 @@
 #pragma once
 
 #include "driver/compile.h"
+#include "tools/npy.h"
 #include "tools/timing.h"
 
 // What the command prints. A report's text is rendered from its JSON, so the two cannot disagree.
@@ -9,8 +10,8 @@ namespace supple::tools {
 enum class Format : std::uint8_t { Text, Json };
 
 /// The shapes of one call, and a summary of each output's values.
-std::string run_report(const Model& model, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                       Format format);
+std::string run_report(const Model& model, std::span<const Tensor> inputs,
+                       std::span<const NamedTensor> outputs, Format format);
 
 std::string bench_report(const Model& model, std::span<const Tensor> inputs, double compile_seconds,
                          const Timing& timing, Format format);

@@ -251,10 +251,9 @@ def test_restated_shapes_free_fix_and_bound():
         model(noise(3, 7), noise(3, 3))
 
 
-def test_an_input_of_unknown_rank_needs_a_shape():
+def test_an_input_of_unknown_rank_needs_a_shape_to_compile_at_once():
     model = two_inputs(None, [1, 1])
-    with pytest.raises(supple.UnsupportedError, match=r'input "x".*shapes='):
-        supple.compile(model)
+    assert "shapes=" in supple.compile(model).undecided[0]
     assert supple.compile(model, shapes={"x": "1, n"})(noise(1, 2), noise(1, 1)).shape == (1, 3)
 
 

@@ -50,15 +50,18 @@ Value squeeze(NodeReader& node) {
   const Value x = node.input(0);
   Integers axes = node.moved_integers("axes", 1, 13).value_or(Integers());
   if (!axes.empty()) return ops::squeeze(x, axes);
+  Shape open;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim size = x.size(axis);
     if (size == 1) {
       axes.push_back(axis);
     } else if (may_equal(size, 1) && !node.graph().facts().at_most(2, size)) {
-      throw UnsupportedError(fmt::format(
-          "with no axes, the rank depends on whether {} is 1; fix that dimension with shapes=", size.str()));
+      open.push_back(size);
     }
   }
+  if (!open.empty())
+    throw Undecided("with no axes, the rank depends on which sizes are 1 in " + to_string(x.shape()), {},
+                    open);
   return ops::squeeze(x, axes);
 }
 

@@ -1,0 +1,91 @@
+"""The options of a compilation, checked and in the form that the native module reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+
+from supple._errors import InputError
+from supple._names import encode, quote
+
+_MOST_THREADS = 1024
+_PRECISIONS = (None, "float32", "int8", "float16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    shapes: dict[bytes, bytes]
+    target: bytes
+    precision: bytes
+    padding_mask: bytes
+    finds_state: bool
+    state: dict[bytes, bytes]
+    fuse: bool
+    winograd: bool
+    # These follow ONNX Runtime, so only a session sets them. `ImportOptions` describes them.
+    sizes: dict[bytes, int] = field(default_factory=dict)
+    overrides_defaults: bool = False
+    is_lenient: bool = False
+
+
+def check_options(
+    *,
+    threads: object = None,
+    shapes: object = None,
+    target: object = "host",
+    precision: object = None,
+    padding_mask: object = None,
+    state: object = None,
+    fuse: object = True,
+    winograd: object = True,
+) -> Options:
+    """Takes the keywords of `supple.compile`."""
+    finds_state = isinstance(state, str) and state == "auto"
+    return Options(
+        threads=_threads(threads),
+        shapes=_shapes(shapes),
+        target=encode(target, "target"),
+        precision=_precision(precision),
+        padding_mask=b"" if padding_mask is None else encode(padding_mask, "padding_mask"),
+        finds_state=finds_state,
+        state={} if state is None or finds_state else _state(state),
+        fuse=bool(fuse),
+        winograd=bool(winograd),
+    )
+
+
+def _threads(threads: object) -> int:
+    if threads is None:
+        return 0
+    if (
+        isinstance(threads, bool)
+        or not isinstance(threads, Integral)
+        or not 0 < int(threads) <= _MOST_THREADS
+    ):
+        raise InputError(f"threads must be None or an integer from 1 to {_MOST_THREADS}, not {threads!r}")
+    return int(threads)
+
+
+def _precision(precision: object) -> bytes:
+    if not isinstance(precision, str | None) or precision not in _PRECISIONS:
+        raise InputError(f"precision must be one of {', '.join(map(repr, _PRECISIONS))}, not {precision!r}")
+    return b"" if precision in (None, "float32") else encode(precision, "precision")
+
+
+def _shapes(shapes: object) -> dict[bytes, bytes]:
+    if shapes is None:
+        return {}
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"shapes must be a dict of shapes by input name, not {type(shapes).__name__}")
+    result = {}
+    for name, shape in shapes.items():
+        text = ", ".join(map(str, shape)) if isinstance(shape, list | tuple) else shape
+        result[encode(name, "a name in shapes")] = encode(text, f"the shape of {quote(name)}")
+    return result
+
+
+def _state(state: object) -> dict[bytes, bytes]:
+    if not isinstance(state, Mapping):
+        raise InputError(f'state must be "auto" or a dict of output names by input name, not {state!r}')
+    what = "a name in state"
+    return {encode(name, what): encode(output, what) for name, output in state.items()}

@@ -1,0 +1,44 @@
+"""The forms in which a model may be given."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias, runtime_checkable
+
+from supple import _native
+from supple._errors import InputError
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    """What Supple needs of an `onnx.ModelProto`, so that it need not import onnx."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+ModelLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The bytes of a model or of its path, and any external data that is in memory, by location."""
+
+    content: bytes
+    is_path: bool
+    files: Mapping[bytes, bytes] = field(default_factory=dict)
+
+    def open(self) -> _native.Source:
+        return _native.Source.open(self.content, self.is_path, dict(self.files))
+
+
+def origin_of(model: object) -> Origin:
+    if isinstance(model, str | os.PathLike):
+        path = os.fsencode(model)
+        if b"\0" in path:
+            raise InputError("the model's path holds a null character")
+        return Origin(path, is_path=True)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Origin(bytes(model), is_path=False)
+    if isinstance(model, ModelProto):
+        return Origin(model.SerializeToString(), is_path=False)
+    raise InputError(f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/interrupt.h"
+#include "onnx/boundary.h"
+#include "python/arrays.h"
+#include "runtime/model.h"
+
+// What the parts of the module share. Names cross it as bytes, since a model's need not be UTF-8.
+namespace supple::python {
+
+std::string to_string(nanobind::handle bytes);
+nanobind::bytes to_bytes(std::string_view text);
+
+/// A compiled model, and the calls that it serves.
+struct Variant {
+  Variant(Artifact artifact, onnx::Boundary boundary, int threads)
+      : model(std::move(artifact), threads), boundary(std::move(boundary)) {}
+
+  Model model;
+  onnx::Boundary boundary;
+};
+
+/// The inputs of one call, borrowed from Python.
+struct Call {
+  onnx::Arguments arguments;
+  std::vector<Loan> loans;
+};
+
+/// Any thread may set it, to end the calls that were given it.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+};
+
+/// Releases the GIL for work that Python's signal handlers, such as Ctrl-C's, or a flag can end.
+class LongWork {
+ public:
+  explicit LongWork(const StopFlag* stop = nullptr);
+
+ private:
+  InterruptScope scope_;
+  nanobind::gil_scoped_release released_;
+};
+
+/// Adds the classes that read, import and compile a model (compiling.cpp).
+void bind_compiling(nanobind::module_& module);
+/// Adds the classes that run one (running.cpp).
+void bind_running(nanobind::module_& module);
+
+}  // namespace supple::python

@@ -1,0 +1,178 @@
+// From a model's source to native code.
+#include "driver/compile.h"
+#include "machine/machine.h"
+#include "onnx/import.h"
+#include "onnx/operators.h"
+#include "onnx/source.h"
+#include "python/bindings.h"
+
+namespace supple::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// The contents of a `bytes` object, without a copy.
+class BytesStorage final : public Storage {
+ public:
+  explicit BytesStorage(const nb::bytes& bytes)
+      : Storage({static_cast<std::byte*>(const_cast<void*>(bytes.data())), bytes.size()}), bytes_(bytes) {}
+
+  ~BytesStorage() override {
+    const nb::gil_scoped_acquire held;
+    bytes_.reset();
+  }
+
+ private:
+  nb::object bytes_;
+};
+
+struct Options {
+  onnx::ImportOptions import;
+  CompileOptions compile;
+  int threads = 0;
+};
+
+/// Reads a `supple._options.Options`.
+Options read_options(nb::handle given) {
+  const auto flag = [&](const char* name) { return nb::cast<bool>(given.attr(name)); };
+  const auto pairs = [&](const char* name) { return nb::cast<nb::dict>(given.attr(name)); };
+  Options options;
+  for (const auto& [name, shape] : pairs("shapes")) options.import.shapes[to_string(name)] = to_string(shape);
+  for (const auto& [name, size] : pairs("sizes"))
+    options.import.sizes[to_string(name)] = nb::cast<int64_t>(size);
+  options.import.overrides_defaults = flag("overrides_defaults");
+  options.import.is_lenient = flag("is_lenient");
+  CompileOptions& compile = options.compile;
+  compile.target = to_string(given.attr("target"));
+  compile.fuse = flag("fuse");
+  compile.winograd = flag("winograd");
+  compile.padding_mask = to_string(given.attr("padding_mask"));
+  compile.precision = parse_dtype(to_string(given.attr("precision")));
+  compile.state.automatic = flag("finds_state");
+  for (const auto& [input, output] : pairs("state"))
+    compile.state.pairs[to_string(input)] = to_string(output);
+  options.threads = nb::cast<int>(given.attr("threads"));
+  return options;
+}
+
+onnx::Source* open_source(const nb::bytes& content, bool is_path, const nb::dict& external) {
+  onnx::ExternalFiles files;
+  for (const auto& [location, file] : external)
+    files[to_string(location)] = std::make_shared<BytesStorage>(nb::cast<nb::bytes>(file));
+  const std::filesystem::path path = is_path ? to_string(content) : "";
+  const std::shared_ptr<Storage> bytes = std::make_shared<BytesStorage>(content);
+  const LongWork work;
+  return is_path ? new onnx::Source(path, files) : new onnx::Source(bytes, files);
+}
+
+/// What `open_source` takes to make a source that is in memory again.
+nb::tuple source_contents(const onnx::Source& source) {
+  const auto copy = [](const Storage& bytes) { return nb::bytes(bytes.data(), bytes.size()); };
+  const nb::dict files;
+  for (const auto& [location, file] : source.files()) files[to_bytes(location)] = copy(*file);
+  return nb::make_tuple(copy(*source.bytes()), files);
+}
+
+nb::tuple describe(const onnx::proto::ValueInfo& value) {
+  nb::list shape;
+  for (const onnx::proto::Dimension& dimension :
+       value.shape.value_or(std::vector<onnx::proto::Dimension>())) {
+    if (dimension.size >= 0) shape.append(dimension.size);
+    if (dimension.size < 0) shape.append(to_bytes(dimension.name));
+  }
+  return nb::make_tuple(to_bytes(value.name), value.data_type, value.shape ? nb::object(shape) : nb::none(),
+                        value.is_sequence, value.is_optional);
+}
+
+/// For each input: its declaration, its shape under the options, and whether it has a default.
+nb::list describe_inputs(const onnx::Source& source, nb::handle options) {
+  nb::list inputs;
+  for (const onnx::CallerInput& input : onnx::caller_inputs(source, read_options(options).import)) {
+    nb::list shape;
+    for (const Dim& size : input.shape.value_or(Shape())) {
+      if (size.is_constant()) shape.append(size.constant_term());
+      if (!size.is_constant()) shape.append(to_bytes(size.as_atom()->name));
+    }
+    inputs.append(nb::make_tuple(describe(input.declared), input.shape ? nb::object(shape) : nb::none(),
+                                 input.has_default));
+  }
+  return inputs;
+}
+
+nb::list describe_outputs(const onnx::Source& source) {
+  nb::list outputs;
+  for (const onnx::proto::ValueInfo& output : onnx::caller_outputs(source)) outputs.append(describe(output));
+  return outputs;
+}
+
+nb::tuple describe_model(const onnx::Source& source) {
+  const onnx::proto::Model& model = source.model();
+  const nb::dict metadata;
+  for (const auto& [key, value] : model.metadata) metadata[to_bytes(key)] = to_bytes(value);
+  const nb::tuple texts =
+      nb::make_tuple(to_bytes(model.producer), to_bytes(model.graph.name), to_bytes(model.domain),
+                     to_bytes(model.description), to_bytes(model.graph.description));
+  return nb::make_tuple(texts, model.version, metadata);
+}
+
+/// The oldest opset of each operator, by name.
+nb::dict describe_operators() {
+  nb::dict operators;
+  for (const onnx::Operator* row : onnx::all_operators())
+    operators[nb::str(row->name.data(), row->name.size())] = row->since;
+  return operators;
+}
+
+onnx::Imported* import_graph(const onnx::Source& source, nb::handle given, const Call* call) {
+  const Options options = read_options(given);
+  // A mistyped target must fail now, even if the model compiles only when it is called.
+  find_machine(options.compile.target);
+  const LongWork work;
+  return new onnx::Imported(call != nullptr ? onnx::specialize(source, options.import, call->arguments)
+                                            : onnx::import_model(source, options.import));
+}
+
+nb::list undecided(const onnx::Imported& imported) {
+  nb::list lines;
+  for (const std::string& line : imported.undecided) lines.append(to_bytes(line));
+  return lines;
+}
+
+/// The graph and the rest of the compilation end here, so a model holds on to nothing of its source.
+Artifact compile_artifact(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  SUPPLE_CHECK(graph != nullptr, "there is no graph to compile");
+  return compile(*graph, options).artifact;
+}
+
+Variant* compile_variant(onnx::Imported& imported, nb::handle given) {
+  const Options options = read_options(given);
+  const LongWork work;
+  return new Variant(compile_artifact(std::move(imported.graph), options.compile), imported.boundary,
+                     options.threads);
+}
+
+}  // namespace
+
+void bind_compiling(nb::module_& module) {
+  nb::class_<onnx::Source>(module, "Source")
+      .def_static("open", &open_source, nb::rv_policy::take_ownership)
+      .def("detached", &onnx::Source::detached, nb::call_guard<nb::gil_scoped_release>())
+      .def("contents", &source_contents)
+      .def("inputs", &describe_inputs)
+      .def("outputs", &describe_outputs)
+      .def("metadata", &describe_model)
+      .def("import_graph", &import_graph, nb::arg("options"), nb::arg("call").none(),
+           nb::rv_policy::take_ownership);
+  nb::class_<onnx::Imported>(module, "Imported")
+      .def("undecided", &undecided)
+      .def("is_plain", [](const onnx::Imported& imported) { return imported.boundary.is_plain(); })
+      .def("compile", &compile_variant, nb::rv_policy::take_ownership);
+  module.def("operators", &describe_operators);
+  module.attr("newest_opset") = onnx::kNewestOpset;
+  module.def("statistics", [] {
+    const Statistics counts = statistics();
+    return nb::make_tuple(counts.compilations, counts.compiled_ops);
+  });
+}
+
+}  // namespace supple::python

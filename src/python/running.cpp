@@ -1,0 +1,154 @@
+// Compiled models, their calls and their states.
+#include "base/error.h"
+#include "python/bindings.h"
+#include "python/pickling.h"
+#include "runtime/state.h"
+
+namespace supple::python {
+namespace {
+
+namespace nb = nanobind;
+
+using Kind = onnx::Form::Kind;
+
+nb::list describe(std::span<const TensorSpec> specs) {
+  nb::list result;
+  for (const TensorSpec& spec : specs) {
+    nb::list shape;
+    for (const SizeSpec& size : spec.shape) {
+      if (const auto* fixed = std::get_if<int64_t>(&size)) shape.append(*fixed);
+      if (const auto* text = std::get_if<std::string>(&size)) shape.append(to_bytes(*text));
+    }
+    const std::string_view dtype = long_name(spec.dtype);
+    result.append(nb::make_tuple(to_bytes(spec.name), nb::str(dtype.data(), dtype.size()), shape));
+  }
+  return result;
+}
+
+nb::list to_arrays(std::span<const Tensor> tensors) {
+  nb::list arrays;
+  for (const Tensor& tensor : tensors) arrays.append(to_numpy(tensor));
+  return arrays;
+}
+
+std::vector<Tensor> run_tensors(const Model& model, State* state, const StopFlag* stop,
+                                std::span<const Tensor> inputs) {
+  const LongWork work(stop);
+  return state != nullptr ? state->run(model, inputs) : model.run(inputs);
+}
+
+/// Runs a model whose boundary is plain.
+nb::list run(const Variant& variant, State* state, const StopFlag* stop, const nb::args& values) {
+  const Model& model = variant.model;
+  SUPPLE_CHECK(values.size() == caller_inputs(model).size(), "run needs one value for each input");
+  std::vector<Loan> loans(values.size());
+  std::vector<Tensor> inputs;
+  inputs.reserve(values.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    inputs.push_back(borrow(values[i], model.inputs()[i].name, loans[i]));
+  return to_arrays(run_tensors(model, state, stop, inputs));
+}
+
+/// Each input is its name, whether it is a sequence, and a list of its arrays or None.
+Call* make_call(const nb::list& inputs) {
+  auto call = std::make_unique<Call>();
+  for (const nb::handle input : inputs) {
+    const std::string name = to_string(input[0]);
+    const bool is_sequence = nb::cast<bool>(input[1]);
+    onnx::Form& form = call->arguments.forms.emplace_back(onnx::Form{Kind::None, 0});
+    if (input[2].is_none()) continue;
+    form.kind = is_sequence ? Kind::Sequence : Kind::Tensor;
+    for (const nb::handle value : nb::cast<nb::list>(input[2])) {
+      call->arguments.tensors.push_back(
+          borrow(value, is_sequence ? onnx::item_name(name, form.count) : name, call->loans.emplace_back()));
+      ++form.count;
+    }
+  }
+  return call.release();
+}
+
+/// Gives an array, a list of them or None for each of the model's outputs.
+nb::list run_call(const Variant& variant, const Call& call, const StopFlag* stop) {
+  const onnx::Arguments results =
+      variant.boundary.results(run_tensors(variant.model, nullptr, stop, call.arguments.tensors));
+  std::span rest = results.tensors;
+  nb::list values;
+  for (const onnx::Form& form : results.forms) {
+    if (form.kind == Kind::None) values.append(nb::none());
+    if (form.kind == Kind::Tensor) values.append(to_numpy(rest[0]));
+    if (form.kind == Kind::Sequence) values.append(to_arrays(rest.first(form.count)));
+    rest = rest.subspan(form.count);
+  }
+  return values;
+}
+
+nb::tuple flatten_variant(const Variant& variant) {
+  const Flattened flattened = flatten(variant.model.artifact(), variant.boundary);
+  return nb::make_tuple(to_bytes(flattened.header), to_arrays(flattened.contents));
+}
+
+Variant* unflatten_variant(const nb::bytes& header, const nb::list& contents, int threads) {
+  Flattened flattened{to_string(header), {}};
+  std::vector<Loan> loans;
+  for (const nb::handle content : contents)
+    flattened.contents.push_back(borrow(content, "", loans.emplace_back()));
+  const LongWork work;
+  auto [artifact, boundary] = unflatten(flattened);
+  return new Variant(std::move(artifact), std::move(boundary), threads);
+}
+
+State* new_state(const Variant& variant, int64_t capacity, const nb::dict& initial) {
+  std::vector<Loan> loans(initial.size());
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [key, value] : initial) {
+    const std::string name = to_string(key);
+    tensors.emplace(name, borrow(value, name, loans[tensors.size()]));
+  }
+  return new State(variant.model, capacity, tensors);
+}
+
+void select_rows(State& state, const nb::list& rows) {
+  Integers numbers;
+  for (const nb::handle row : rows) numbers.push_back(nb::cast<int64_t>(row));
+  const nb::gil_scoped_release released;
+  state.select(numbers);
+}
+
+}  // namespace
+
+void bind_running(nb::module_& module) {
+  module.attr("pickle_format") = kPickleFormat;
+  module.def("available_threads", &available_threads);
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init())
+      .def_prop_rw(
+          "is_set", [](const StopFlag& flag) { return flag.is_set.load(); },
+          [](StopFlag& flag, bool is_set) { flag.is_set = is_set; });
+  nb::class_<Call>(module, "Call").def_static("of", &make_call, nb::rv_policy::take_ownership);
+  nb::class_<Variant>(module, "Variant")
+      .def("inputs", [](const Variant& variant) { return describe(caller_inputs(variant.model)); })
+      .def("outputs", [](const Variant& variant) { return describe(caller_outputs(variant.model)); })
+      .def("state_inputs", [](const Variant& variant) { return describe(state_inputs(variant.model)); })
+      .def("is_plain", [](const Variant& variant) { return variant.boundary.is_plain(); })
+      .def("admits",
+           [](const Variant& variant, const Call& call) { return variant.boundary.admits(call.arguments); })
+      .def("new_state", &new_state, nb::rv_policy::take_ownership)
+      .def("run", &run, nb::arg("state").none(), nb::arg("stop").none(), nb::arg("values"))
+      .def("run_call", &run_call, nb::arg("call"), nb::arg("stop").none())
+      .def("flatten", &flatten_variant)
+      .def_static("unflatten", &unflatten_variant, nb::rv_policy::take_ownership);
+  // The Python class around a State keeps its model alive.
+  nb::class_<State>(module, "State")
+      .def("length", &State::length)
+      .def("capacity", &State::capacity)
+      .def("reset", &State::reset)
+      .def("truncate", &State::truncate)
+      .def("select", &select_rows)
+      .def(
+          "copy", [](const State& state) { return new State(state); }, nb::rv_policy::take_ownership,
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("read",
+           [](const State& state, const nb::bytes& name) { return to_numpy(state.read(to_string(name))); });
+}
+
+}  // namespace supple::python
