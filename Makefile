@@ -8,10 +8,12 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libzstd-dev zlib1g-dev \
                   libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd opencl-headers ocl-icd-libopencl1
+SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 # Debian's own Python comes without its headers and without venv.
 ifeq ($(shell command -v $(PYTHON) || echo /usr/bin/python3),/usr/bin/python3)
@@ -20,6 +22,7 @@ endif
 
 VENV := .venv/bin
 RUN := PYTHONPATH=$(CURDIR)/python $(VENV)/python
+SANITIZED := -G Ninja -DSUPPLE_BUILD_TESTS=ON --log-level=WARNING
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' | sort)
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 
@@ -27,14 +30,15 @@ TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 export CXX
 export CCACHE_BASEDIR ?= $(CURDIR)
 
-.PHONY: build demo generate test test-models test-install bench footprint lint lint-format lint-python lint-tidy \
-        format wheel clean build-packages configure-tests
+.PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
+        footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
+        configure-address operators-page
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DSUPPLE_BUILD_PYTHON=ON
 	@grep -q '^SUPPLE_BUILD_PYTHON:BOOL=ON' build/CMakeCache.txt || cmake -S . -B build -DSUPPLE_BUILD_PYTHON=ON
-	cmake --build build -j $(JOBS) --target supple_command _native
+	cmake --build build -j $(JOBS) --target supple_command _native _reference
 
 demo: build .venv/installed/examples/requirements.txt
 	$(RUN) examples/demo.py $(ARGS)
@@ -55,6 +59,34 @@ test-models: build .venv/installed/tests/requirements.txt .venv/installed/benchm
 # Installs the wheel, and the last commit through git, in fresh environments outside the checkout.
 test-install: wheel .venv/installed/tests/requirements.txt
 	$(VENV)/python -m pytest tests/install $(ARGS)
+
+# The few tests that need gigabytes of memory.
+test-slow: build .venv/installed/tests/requirements.txt
+	$(RUN) -m pytest -m slow $(ARGS)
+
+# 5,000 random graphs. For others: ARGS="--first 5000 --count 100"
+test-differential: build .venv/installed/tests/requirements.txt
+	$(RUN) -m tests.differential.run $(ARGS)
+
+test-sanitizers: configure-address
+	cmake --build build-address -j $(JOBS) --target supple_tests
+	build-address/tests/supple_tests --gtest_brief=1 $(ARGS)
+	cmake -S . -B build-thread $(SANITIZED) -DSUPPLE_SANITIZE=thread
+	cmake --build build-thread -j $(JOBS) --target supple_tests
+	TSAN_OPTIONS="halt_on_error=1 die_after_fork=0" build-thread/tests/supple_tests --gtest_brief=1
+
+# The corpus grows from run to run. A finding is saved in build-address/: give it to the fuzzer to see it again.
+fuzz: configure-address | build-address/corpus
+	cmake --build build-address -j $(JOBS) --target import_fuzzer
+	build-address/import_fuzzer build-address/corpus -artifact_prefix=build-address/ -max_len=8192 \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1100 -rss_limit_mb=4096 $(ARGS)
+
+build-address/corpus: | build .venv/installed/tests/requirements.txt
+	$(RUN) -m tests.fuzz.seeds $@
+
+# Writes docs/operators.md.
+operators-page: build .venv/installed/tests/requirements.txt
+	$(RUN) -m tests.onnx.operators_page
 
 bench: build .venv/installed/benchmarks/requirements.txt
 	$(RUN) -m benchmarks.run $(ARGS)
@@ -97,6 +129,10 @@ build-packages:
 configure-tests: build-packages .venv/installed/requirements.txt .venv/installed/tests/requirements.txt
 	@scripts/system-packages $(TEST_PACKAGES)
 	cmake -S . -B build -G Ninja -DSUPPLE_BUILD_PYTHON=ON -DSUPPLE_BUILD_TESTS=ON --log-level=WARNING
+
+configure-address: build-packages
+	@scripts/system-packages $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
+	cmake -S . -B build-address $(SANITIZED) -DSUPPLE_SANITIZE=address -DCMAKE_CXX_COMPILER=clang++-22
 
 $(VENV)/python: | build-packages
 	$(PYTHON) -m venv .venv
