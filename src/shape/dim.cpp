@@ -80,6 +80,21 @@ std::string atom_text(const Atom& atom, bool in_product) {
   return in_product ? "(" + text + ")" : text;
 }
 
+/// `min(x, y) + max(x - y, 0)` is `x`: the two parts of an axis that is cut at `y`. Without this, the formula
+/// for a size would double each time that an axis is rolled.
+std::optional<Dim> rejoin(const Dim& head, const Dim& tail) {
+  const Atom* least = head.as_atom();
+  if (least == nullptr || least->kind != Atom::Kind::Min) return std::nullopt;
+  const Atom* most = tail.as_atom();
+  if (most == nullptr || most->kind != Atom::Kind::Max || most->arguments[1] != 0) return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    const Dim& whole = least->arguments[side];
+    const Dim& cut = least->arguments[1 - side];
+    if (!whole.is_constant() && most->arguments[0] == whole - cut) return whole;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Dim::Dim(const AtomPointer& atom) : Dim(0, {Term{1, {atom}}}) {}
@@ -195,6 +210,8 @@ Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return add(a.constant_term(), b.constant_term());
   if (a == 0) return b;
   if (b == 0) return a;
+  if (const std::optional<Dim> whole = rejoin(a, b)) return *whole;
+  if (const std::optional<Dim> whole = rejoin(b, a)) return *whole;
   std::vector<Term> terms(a.terms().begin(), a.terms().end());
   terms.insert(terms.end(), b.terms().begin(), b.terms().end());
   return {add(a.constant_term(), b.constant_term()), std::move(terms)};

@@ -101,8 +101,18 @@ bool Facts::at_most(const Dim& a, const Dim& b) const {
 }
 
 bool Facts::nonnegative(const Dim& simplified) const {
-  return !simplified.is_constant() &&
-         std::ranges::any_of(nonnegatives_, [&](const Dim& known) { return is_at_most(known, simplified); });
+  if (simplified.is_constant() || nonnegatives_.empty()) return false;
+  DimSet all;
+  collect_symbols(simplified, all);
+  std::vector<Symbol> symbols;
+  for (const Dim& dim : all) {
+    if (const std::optional<Symbol> symbol = Symbol::from(dim)) symbols.push_back(*symbol);
+  }
+  // A proof is dear, and a fact about other sizes will not give one.
+  return std::ranges::any_of(nonnegatives_, [&](const Dim& known) {
+    return std::ranges::any_of(symbols, [&](const Symbol& symbol) { return depends_on(known, symbol); }) &&
+           is_at_most(known, simplified);
+  });
 }
 
 void Facts::record(Requirement::Kind kind, const Dim& value, const Message& message) {

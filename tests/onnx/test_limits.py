@@ -9,7 +9,7 @@ import pytest
 import supple
 from onnx import TensorProto, helper
 
-from tests.onnx.support import assert_same, build, floats, integers
+from tests.onnx.support import INT64_MAX, assert_same, build, floats, integers, noise
 
 TRILLION = 10**12
 
@@ -27,7 +27,7 @@ def test_the_highest_rank():
         (f"float[{', '.join(['1'] * 65)}] x", "y = Neg(x)"),
         ("float[a] x", "y = Unsqueeze(x, axes)"),
         ("float[1] x", "y = Reshape(x, ones)"),
-        ("float[a] x, int64[100] shape", "y = Expand(x, shape)"),
+        ("float[a] x, int64[2000] shape", "y = Expand(x, shape)"),
     ],
     ids=["input", "unsqueeze", "reshape", "expand"],
 )
@@ -144,6 +144,15 @@ def test_shape_arithmetic_whose_formula_explodes_is_left_to_run_time():
     for _ in range(40):
         expected = expected * (expected + 1)
     assert_same(model(floats(1, 2, 3)), expected)
+
+
+def test_rolling_an_axis_keeps_its_size():
+    step = "a{0} = Slice(t{0}, two, end) b{0} = Slice(t{0}, zero, two) t{1} = Concat<axis=0>(a{0}, b{0})"
+    body = " ".join(step.format(i, i + 1) for i in range(20))
+    model = supple.compile(build("float[n] t0", body, "t20", zero=[0], two=[2], end=[INT64_MAX]))
+    assert model.outputs[0].shape == ("n",)
+    for size in [0, 1, 2, 7]:
+        assert_same(model(noise(size)), np.roll(noise(size), -40))
 
 
 def test_a_size_whose_formula_explodes():
