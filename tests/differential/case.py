@@ -22,6 +22,8 @@ class Case:
     steps: list
     outputs: list
     target: str = "host"
+    # Whether inputs that have a symbolic size leave all their sizes unstated, so that few are known to be equal.
+    is_vague: bool = False
     trials: tuple = tuple(range(TRIALS))
 
     def pruned(self):
@@ -44,11 +46,13 @@ class Case:
     def model(self):
         names = {}
 
-        def spell(size):
-            return size if is_fixed(size) else names.setdefault(size, f"n{len(names)}")
+        def spell(shape):
+            if self.is_vague and not all(map(is_fixed, shape)):
+                return [None] * len(shape)
+            return [size if is_fixed(size) else names.setdefault(size, f"n{len(names)}") for size in shape]
 
         sources = self.sources()
-        inputs = [declare(x.name, x.dtype, list(map(spell, x.shape))) for x in sources if not x.is_constant]
+        inputs = [declare(x.name, x.dtype, spell(x.shape)) for x in sources if not x.is_constant]
         constants = [numpy_helper.from_array(x.arrays[0], x.name) for x in sources if x.is_constant]
         return make_model(self.nodes(), inputs, [x.name for x in self.outputs], self.opset, constants)
 
@@ -74,4 +78,4 @@ def generate(seed):
     read = {value for step in draft.steps for value in step.inputs}
     # Most values that are read stay out of the outputs, so that they can fuse.
     outputs = [x for step in draft.steps for x in step.outputs if x not in read or draft.chance(0.05)]
-    return Case(draft.opset, draft.steps, outputs, draft.choice(TARGETS))
+    return Case(draft.opset, draft.steps, outputs, draft.choice(TARGETS), draft.chance(0.2))

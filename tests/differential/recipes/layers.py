@@ -17,6 +17,8 @@ from tests.differential.values import (
 )
 
 WIDTHS = [1, 2, 3, 4, 8, 16, 17, 24, 40]
+# For the norms and attention, which ONNX Runtime computes partly in float32 even on float64.
+NARROW = [FLOAT32, FLOAT16]
 
 
 def is_filled(x):
@@ -188,7 +190,7 @@ def batch_norm(draft, x=None):
 @recipe(2)
 def channel_norm(draft):
     operator = draft.choice(["InstanceNormalization", "GroupNormalization", "LRN"])
-    x = image(draft, operator, [4] if operator == "LRN" else (3, 4, 5))
+    x = image(draft, operator, [4] if operator == "LRN" else (3, 4, 5), NARROW)
     factors = [] if operator == "LRN" else [weight(draft, x.dtype, x.shape[1]) for _ in range(2)]
     draft.op(
         operator,
@@ -206,8 +208,7 @@ def row_norm(draft):
     operator = draft.choice(
         ["LayerNormalization", "LayerNormalization", "RMSNormalization", "LpNormalization"]
     )
-    # The norms compute in float32 by default, even on float64.
-    x = draft.pick([FLOAT32, FLOAT16], range(1, 5))
+    x = draft.pick(NARROW, range(1, 5))
     axis = draft.choice([-1, draft.axis(x.rank)])
     require(all(least(size) > 0 for size in x.shape[axis:]))
     count = {"LpNormalization": 0, "RMSNormalization": 1}.get(operator, draft.between(1, 2))
@@ -239,7 +240,7 @@ def attention(draft):
         draft.symbols[2],
         draft.choice([2, 8]),
     ]
-    query = draft.pick("Attention", [4], lambda x: is_filled(x) and is_fixed(x.shape[1]), shape)
+    query = draft.pick(NARROW, [4], lambda x: is_filled(x) and is_fixed(x.shape[1]), shape)
     batch, heads, rows, depth = query.shape
     shared, length = groups_of(draft, query), draft.choice([rows, *draft.symbols[1:]])
     key = draft.operand(query.dtype, [batch, shared, length, depth], low=-1, high=1)
