@@ -10,7 +10,7 @@ from onnx import numpy_helper
 from tests.differential.draft import Draft
 from tests.differential.oracle import declare, make_model
 from tests.differential.recipes import apply_one, control, selection  # noqa: F401 (they register recipes)
-from tests.differential.values import TRIALS, is_fixed
+from tests.differential.values import INT64, TRIALS, is_fixed
 
 FEWEST_NODES, MOST_NODES = 2, 30
 TARGETS = ["host"] * 4 + ["x86-64", "x86-64-v3"] * (" avx2 " in Path("/proc/cpuinfo").read_text())
@@ -22,7 +22,7 @@ class Case:
     steps: list
     outputs: list
     target: str = "host"
-    # Whether inputs that have a symbolic size leave all their sizes unstated, so that few are known to be equal.
+    # Whether an input with a symbolic size states none of its sizes, so that few are known to be equal.
     is_vague: bool = False
     trials: tuple = tuple(range(TRIALS))
 
@@ -46,13 +46,16 @@ class Case:
     def model(self):
         names = {}
 
-        def spell(shape):
-            if self.is_vague and not all(map(is_fixed, shape)):
-                return [None] * len(shape)
-            return [size if is_fixed(size) else names.setdefault(size, f"n{len(names)}") for size in shape]
+        def spell(value):
+            # The shape of indices may decide a rank.
+            if self.is_vague and value.dtype != INT64 and not all(map(is_fixed, value.shape)):
+                return [None] * value.rank
+            return [
+                size if is_fixed(size) else names.setdefault(size, f"n{len(names)}") for size in value.shape
+            ]
 
         sources = self.sources()
-        inputs = [declare(x.name, x.dtype, spell(x.shape)) for x in sources if not x.is_constant]
+        inputs = [declare(x.name, x.dtype, spell(x)) for x in sources if not x.is_constant]
         constants = [numpy_helper.from_array(x.arrays[0], x.name) for x in sources if x.is_constant]
         return make_model(self.nodes(), inputs, [x.name for x in self.outputs], self.opset, constants)
 
