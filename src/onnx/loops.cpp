@@ -47,7 +47,7 @@ class LoopBuilder {
     for (size_t i = 0; i < uses_.size(); ++i) {
       switch (uses_[i]) {
         case Use::Any: carried.push_back(packings_[i].unpack(tensors)); break;
-        case Use::Read: carried.push_back(capture(plan_.initial[i], region)); break;
+        case Use::Read: carried.push_back(capture(plan_.initial[i], region, true)); break;
         case Use::Append: carried.push_back(binding_of({plan_.initial[i].sequence->dtype})); break;
       }
     }

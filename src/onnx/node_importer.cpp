@@ -14,7 +14,8 @@
 namespace supple::onnx {
 namespace {
 
-/// A loop's body is built a few times, so loops within loops multiply. This many regions take seconds.
+/// A loop's body is built a few times, so loops within loops multiply. A region counts once for each level
+/// that it lies in, since what it captures passes through them all.
 constexpr int64_t kMostRegions = 100'000;
 /// Messages name this many of the innermost calls, and then the outermost.
 constexpr int kMostNamedCalls = 3;
@@ -25,6 +26,9 @@ struct Frame {
   Workspace& workspace;
   Obstacles& obstacles;
   ops::Region* region = nullptr;
+  /// How many regions it lies in, itself included.
+  int level = 0;
+ bool is_loop = false;
 };
 
 /// One call of a function, or the model itself.
@@ -76,7 +80,7 @@ struct Scope {
       return names[name] = {ops::constant(workspace.graph, workspace.tensors.load(*found->second))};
     if (outer == nullptr) throw StructureError(fmt::format("nothing defines {}", quote(name)));
     if (&outer->frame == &frame) return outer->look_up(name);
-    return names[name] = capture(outer->look_up(name), *frame.region);
+    return names[name] = capture(outer->look_up(name), *frame.region, frame.is_loop);
   }
 
   /// The node's attributes, with references to the call's resolved. One that the call leaves out is absent.
@@ -172,13 +176,15 @@ class Importer {
 
     std::vector<Binding> call(const proto::Graph& body, const std::vector<Binding>& inputs,
                               ops::Region& region) override {
-      if (++importer_.regions_ > kMostRegions) {
-        throw TooLarge{
-            fmt::format("the model's loops and branches take more than {} graphs to build", kMostRegions)};
+      const int level = scope_.frame.level + 1;
+      importer_.regions_ += level;
+      if (importer_.regions_ > kMostRegions) {
+        throw TooLarge{"the model has too many loops and branches, or nests its loops too deeply"};
       }
       Workspace workspace{region.graph(), scope_.frame.workspace.tensors};
       Obstacles obstacles;
-      Frame frame{workspace, obstacles, &region};
+      // A branch takes no inputs, and the body of a loop always does.
+ Frame frame{workspace, obstacles, &region, level, !inputs.empty()};
       std::vector<Binding> results = import_in(frame, body, inputs);
       if (line_count(obstacles) > 0) throw lift(obstacles, region);
       return unblocked(std::move(results));

@@ -6,8 +6,9 @@
 // What crosses the border of a region during import: bindings inward, and obstacles outward.
 namespace supple::onnx {
 
-/// A binding of the graph around `region`, as one of the region.
-Binding capture(const Binding& outside, ops::Region& region);
+/// A binding of the graph around `region`, as one of the region. For a loop's body, a list is stacked too,
+/// or else indexing it would stack it at every step.
+Binding capture(const Binding& outside, ops::Region& region, bool is_loop);
 
 void append(Obstacles& obstacles, const Obstacles& more);
 

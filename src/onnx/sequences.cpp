@@ -9,7 +9,7 @@
 namespace supple::onnx {
 namespace {
 
-/// A stacked sequence becomes a list of no more items than this.
+/// A sequence of more items is always stacked, since each node that changes a list copies it.
 constexpr int64_t kLongestList = 4096;
 
 /// Whether each element of `column` is seen to be `size`.
@@ -39,6 +39,10 @@ Dim checked_position(const Dim& position, const Dim& length, const Dim& last, Fa
   return facts.simplify(ops::wrap_index(position, length, facts));
 }
 
+[[noreturn]] void refuse_long_list() {
+  throw UnsupportedError(fmt::format("a sequence of over {} items must have one rank", kLongestList));
+}
+
 ops::Ragged ragged_for(const Sequence& sequence, const Dim& position) {
   if (const std::optional<ops::Ragged> list = ragged_of(sequence)) return *list;
   throw Undecided("the sequence's items differ in rank, so the position must be a constant", {}, {position});
@@ -47,6 +51,14 @@ ops::Ragged ragged_for(const Sequence& sequence, const Dim& position) {
 }  // namespace
 
 Binding binding_of(Sequence sequence) { return {{}, false, std::move(sequence)}; }
+
+Sequence sequence_of(const std::vector<Value>& items) {
+  Sequence list = {items.at(0).dtype(), items};
+  if (std::ssize(items) <= kLongestList) return list;
+  const std::optional<ops::Ragged> stacked = ragged_of(list);
+  if (!stacked) refuse_long_list();
+  return stacked_sequence(*stacked);
+}
 
 bool is_list(const Sequence& sequence) {
   return !sequence.stacked || !sequence.items.empty() || sequence.stacked.size(0) == 0;
@@ -88,8 +100,7 @@ std::vector<Value> items_of(const Sequence& sequence) {
   const Dim length = length_of(sequence);
   if (!length.is_constant())
     throw Undecided("the sequence's items differ in rank, so its length must be fixed", {}, {length});
-  if (length.constant_term() > kLongestList)
-    throw UnsupportedError(fmt::format("a sequence of over {} items must have one rank", kLongestList));
+  if (length.constant_term() > kLongestList) refuse_long_list();
   const ops::Ragged list = *ragged_of(sequence);
   std::vector<Value> items;
   for (int64_t i = 0; i < length.constant_term(); ++i) items.push_back(ops::item_at(list, i));
@@ -131,7 +142,7 @@ Sequence insert_item(const Sequence& sequence, const Dim& position, Value item) 
   if (!index.is_constant())
     throw Undecided("the new item differs in rank, so its position must be a constant", {}, {position});
   items.insert(items.begin() + index.constant_term(), item);
-  return {sequence.dtype, items};
+  return sequence_of(items);
 }
 
 }  // namespace supple::onnx

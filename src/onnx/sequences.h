@@ -9,6 +9,8 @@
 namespace supple::onnx {
 
 Binding binding_of(Sequence sequence);
+/// There must be at least one item.
+Sequence sequence_of(const std::vector<Value>& items);
 
 bool is_list(const Sequence& sequence);
 Dim length_of(const Sequence& sequence);

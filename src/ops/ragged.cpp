@@ -38,6 +38,20 @@ Shape spliced(Shape shape, int64_t axis, int64_t count, const Shape& parts) {
   return shape;
 }
 
+/// A size that no item of `lists` exceeds on `axis`, where their sizes are `lengths`.
+Dim padded_size(const std::vector<Ragged>& lists, int axis, Value lengths) {
+  // A maximum of more symbols than this is slow to reason about, so it is computed at run time.
+  constexpr size_t kMostSymbols = 4;
+  DimSet symbolic;
+  Dim largest = 0;
+  for (const Ragged& list : lists) {
+    const Dim size = list.padded.size(axis + 1);
+    if (!size.is_constant()) symbolic.insert(size);
+    if (symbolic.size() <= kMostSymbols) largest = max(largest, size);
+  }
+  return symbolic.size() <= kMostSymbols ? largest : read_count(reduce_max(lengths, {0}));
+}
+
 Value pad_to(Value x, const Shape& shape) {
   Shape after;
   for (int axis = 0; axis < x.rank(); ++axis) after.push_back(shape[axis] - x.size(axis));
@@ -110,17 +124,15 @@ Ragged chain(std::vector<Ragged> lists) {
   Shape shape = lists[0].padded.shape();
   result = unstack(lists[0].padded);
   for (int axis = 0; axis < result.rank(); ++axis) {
-    Dim& largest = shape[axis + 1];
     const auto fills = [&](const Ragged& list) {
-      return !list.lengths[axis] && list.padded.graph().facts().equal(list.padded.size(axis + 1), largest);
+      return !list.lengths[axis] &&
+             list.padded.graph().facts().equal(list.padded.size(axis + 1), shape[axis + 1]);
     };
     if (std::ranges::all_of(lists, fills)) continue;
     std::vector<Value> lengths;
-    for (const Ragged& list : lists) {
-      lengths.push_back(list.lengths_along(axis));
-      largest = max(largest, list.padded.size(axis + 1));
-    }
+    for (const Ragged& list : lists) lengths.push_back(list.lengths_along(axis));
     result.lengths[axis] = concat(lengths, 0);
+    shape[axis + 1] = padded_size(lists, axis, result.lengths[axis]);
   }
   std::vector<Value> parts;
   for (const Ragged& list : lists) parts.push_back(pad_to(list.padded, spliced(shape, 0, 1, {list.count()})));

@@ -162,6 +162,15 @@ def test_functions_that_double_at_each_level_are_refused():
     compare_at(build("float[a] x", "y = local.F45(x)", functions=functions), [(3,)], lambda x: x)
 
 
+def test_loops_that_multiply_at_each_level_are_refused():
+    body = "t0 = Concat<axis=0>(s0, x)"
+    for i in range(25):
+        body = f"""u{i} = Loop(n, yes, x) <body = step (i{i}, go{i}, s{i}) => (go{i}, t{i}) {{ {body} }}>
+            t{i + 1} = Concat<axis=0>(u{i}, s{i + 1})"""
+    with pytest.raises(supple.UnsupportedError, match="nests its loops too deeply"):
+        supple.compile(model_of("int64 n, float[a] x, float[b] s25", body, "t25"))
+
+
 def test_a_model_s_own_function_comes_before_a_vendor_s_operator():
     functions = function("FlexAttention", "y = Neg(x)", "ai.onnx.preview")
     model = build("float[a] x", "y = ai.onnx.preview.FlexAttention(x)", functions=functions)

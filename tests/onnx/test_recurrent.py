@@ -5,6 +5,7 @@ import pytest
 import supple
 from onnx.reference import ReferenceEvaluator
 from support import build, compare, compare_at, noise
+from tests.onnx.single_nodes import codes, compare_node, scales
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 HIDDEN = 5
@@ -54,6 +55,16 @@ def test_batch_first(op):
     compare_at(model, [(3, 4)], lambda x: tuple(ReferenceEvaluator(model).run(None, {"x": x})))
     y, last = supple.compile(model)(noise(3, 0, 3))
     assert (y.shape, last.shape, last.any()) == ((3, 0, 2, HIDDEN), (3, 2, HIDDEN), False)
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 4 * HIDDEN)])
+def test_quantised_weights(shape):
+    stored = [codes(1, 2, 3, 4 * HIDDEN, dtype=np.int8), codes(2, 2, HIDDEN, 4 * HIDDEN, dtype=np.int8)]
+    zeros = np.zeros(shape, np.int8)
+    ranges = [scales(3, *shape) / 8, zeros, scales(4, *shape) / 8, zeros]
+    calls = [[noise(a, b, 3), *stored, *[None] * 5, *ranges] for a, b in [(1, 2), (6, 3)]]
+    options = {"outputs": 3, "hidden_size": HIDDEN, "direction": "bidirectional"}
+    compare_node("com.microsoft.DynamicQuantizeLSTM", calls, range(1, 12), atol=0.02, **options)
 
 
 def test_lengths_out_of_range():

@@ -87,6 +87,13 @@ def test_lists_that_a_branch_merges_and_data_indexes():
     compare(model, [{"c": np.array(c), "at": np.array(at), "x": noise(3), "z": noise(2)} for c, at in cases])
 
 
+def test_a_list_of_many_sizes():
+    inputs = "".join(f"float[size{i}] x{i}, " for i in range(9)) + "int64 at"
+    body = f"list = SequenceConstruct({', '.join(f'x{i}' for i in range(9))}) y = SequenceAt(list, at)"
+    items = {f"x{i}": noise(i * 5 % 9) for i in range(9)}
+    compare(model_of(inputs, body), [{**items, "at": np.array(at)} for at in (0, 4, -2)])
+
+
 def test_a_list_may_mix_ranks():
     body = """list = SequenceConstruct(x, z) longer = SequenceInsert(list, z, first)
         shorter = SequenceErase(longer) y = SequenceAt(shorter, one)"""

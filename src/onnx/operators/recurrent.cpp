@@ -11,6 +11,7 @@
 #include "ops/data_checks.h"
 #include "ops/math.h"
 #include "ops/movement.h"
+#include "ops/quantization.h"
 
 namespace supple::onnx {
 namespace {
@@ -87,8 +88,9 @@ std::vector<ops::Activation> read_activations(NodeReader& node, const std::vecto
 /// What the three operators have in common.
 class Layer {
  public:
-  Layer(NodeReader& node, int64_t gates, const std::vector<std::string_view>& activations)
-      : node_(node),
+  Layer(NodeReader& node, int64_t gates, const std::vector<std::string_view>& activations,
+ bool is_quantized = false)
+ : node_(node),
         is_reverse_(node.choice<std::vector<bool>>(
             "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}})),
         activations_(read_activations(node, activations, directions())),
@@ -101,7 +103,9 @@ class Layer {
     ops::expect_rank(node.input(2), "R", 3, 3);
     expect(is_float(node.input(0).dtype()), "X must hold floats");
     x_ = swap_batch(ops::widen(node.input(0)));
-    hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).size(2);
+input_weights_ = is_quantized ? dequantized(1, 8) : node.input(1);
+state_weights_ = is_quantized ? dequantized(2, 10) : node.input(2);
+    hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : state_weights_.size(2);
   }
 
   ops::Activation activation(int64_t direction, size_t position) const {
@@ -139,7 +143,14 @@ class Layer {
   int64_t directions() const { return std::ssize(is_reverse_); }
   Value swap_batch(Value x) const { return is_batch_first_ ? ops::move_axis(x, 1, 0) : x; }
 
-  /// One direction's part of an input, which must have this shape.
+  /// Weights that are stored transposed, with their scales and zero points at `scales` and the input after.
+Value dequantized(size_t position, size_t scales) const {
+  ops::expect_rank(node_.input(position), "each weight", 3, 3);
+  const auto spread = [&](size_t input) { return ops::reshape_inferring(node_.input(input), {directions(), 1, -1}); };
+  return ops::transpose(ops::dequantize({node_.input(position), spread(scales), spread(scales + 1)}), {0, 2, 1});
+}
+
+/// One direction's part of an input, which must have this shape.
   Value share(Value x, const std::string& name, Shape shape, int64_t direction) const {
     expect(x.dtype() == node_.input(0).dtype(), name + " must have the type of X");
     shape.insert(shape.begin(), directions());
@@ -155,8 +166,8 @@ class Layer {
     ops::Recurrence layer;
     layer.x = x_;
     layer.is_reverse = is_reverse_[direction];
-    layer.input_weights = share(node_.input(1), "W", {rows, x_.size(2)}, direction);
-    layer.state_weights = share(node_.input(2), "R", {rows, hidden_}, direction);
+    layer.input_weights = share(input_weights_, "W", {rows, x_.size(2)}, direction);
+    layer.state_weights = share(state_weights_, "R", {rows, hidden_}, direction);
     if (node_.optional_input(3)) {
       const Value biases = share(node_.input(3), "B", {2 * rows}, direction);
       layer.input_bias = ops::narrow(biases, 0, 0, rows);
@@ -188,6 +199,8 @@ class Layer {
   bool is_batch_first_;
   std::optional<double> clip_;
   Value x_;
+Value input_weights_;
+Value state_weights_;
   Dim hidden_;
 };
 
@@ -206,8 +219,9 @@ Value gru(NodeReader& node) {
   });
 }
 
+template <bool kIsQuantized>
 Value lstm(NodeReader& node) {
-  const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"});
+ const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"}, kIsQuantized);
   return layer.run(2, [&](const ops::Recurrence& operands, int64_t direction) {
     return ops::lstm(operands,
                      {layer.clipped_activation(direction, 0), layer.clipped_activation(direction, 1),
@@ -217,8 +231,9 @@ Value lstm(NodeReader& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"GRU", 7, gru},
-    {"LSTM", 7, lstm},
+    {"LSTM", 7, lstm<false>},
     {"RNN", 7, simple_rnn},
+{"com.microsoft.DynamicQuantizeLSTM", 1, lstm<true>},
 });
 
 }  // namespace

@@ -76,7 +76,10 @@ Value linear_attention(NodeReader& node) {
   const Value past = node.optional_input(3);
   if (past) require_same_shape(float_input(node, 3, 4).shape(), state, node.graph().facts());
   operands.state = past ? ops::cast(past, DType::F32) : ops::broadcast_to(ops::scalar_like(query, 0), state);
-  if (decays) operands.decay = ops::broadcast_to(packed_heads(node, 4, heads), keys);
+  if (decays) {
+    operands.decay = packed_heads(node, 4, heads);
+    if (operands.decay.size(3) != 1) operands.decay = ops::broadcast_to(operands.decay, keys);
+  }
   if (corrects) {
     const Value rates = ops::broadcast_to(packed_heads(node, 5, 1), {keys[0], keys[1], 1, heads});
     operands.rate = ops::move_axis(rates, 2, 3);

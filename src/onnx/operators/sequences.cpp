@@ -39,7 +39,7 @@ Value sequence_empty(NodeReader& node) {
 Value sequence_construct(NodeReader& node) {
   const std::vector<Value> items = node.all_inputs();
   for (const Value& item : items) expect_item(items[0].dtype(), item);
-  return give(node, binding_of({items[0].dtype(), items}));
+  return give(node, binding_of(sequence_of(items)));
 }
 
 Value sequence_insert(NodeReader& node) {
