@@ -14,6 +14,10 @@
 namespace supple::onnx {
 namespace {
 
+// The model's own size and depth are checked when it is read. These bound what only import can find out:
+// unrolled loops, bodies that are built again, and graphs that are passed to functions.
+constexpr int kDeepestInlining = 100;
+constexpr int64_t kMostInlinedNodes = 2'000'000;
 /// A loop's body is built a few times, so loops within loops multiply. A region counts once for each level
 /// that it lies in, since what it captures passes through them all.
 constexpr int64_t kMostRegions = 100'000;
@@ -28,7 +32,7 @@ struct Frame {
   ops::Region* region = nullptr;
   /// How many regions it lies in, itself included.
   int level = 0;
- bool is_loop = false;
+  bool is_loop = false;
 };
 
 /// One call of a function, or the model itself.
@@ -154,7 +158,6 @@ class Importer {
   explicit Importer(const proto::Model& model) : model_(model), functions_(model) {}
 
   std::vector<Binding> run(Frame& frame, const std::vector<std::pair<std::string_view, Binding>>& inputs) {
-    expect_few(functions_.inlined_size(model_.graph));
     const Call call{model_.opset};
     Scope scope{frame, call};
     for (const auto& [name, binding] : inputs) scope.define(name, binding);
@@ -184,7 +187,7 @@ class Importer {
       Workspace workspace{region.graph(), scope_.frame.workspace.tensors};
       Obstacles obstacles;
       // A branch takes no inputs, and the body of a loop always does.
- Frame frame{workspace, obstacles, &region, level, !inputs.empty()};
+      Frame frame{workspace, obstacles, &region, level, !inputs.empty()};
       std::vector<Binding> results = import_in(frame, body, inputs);
       if (line_count(obstacles) > 0) throw lift(obstacles, region);
       return unblocked(std::move(results));
@@ -217,16 +220,13 @@ class Importer {
     Scope& scope_;
   };
 
-  static void expect_few(int64_t nodes) {
-    if (nodes <= kMostInlinedNodes) return;
-    throw TooLarge{fmt::format(
-        "the model has more than {} nodes once its functions and subgraphs are inlined", kMostInlinedNodes)};
-  }
-
   /// Imports the nodes of a graph whose inputs `scope` already defines, and returns its outputs.
   std::vector<Binding> import_body(const proto::Graph& body, Scope& scope) {
     if (scope.depth > kDeepestInlining) throw StructureError("functions and subgraphs nest too deeply");
-    expect_few(nodes_ += std::ssize(body.nodes));
+    nodes_ += std::ssize(body.nodes);
+    if (nodes_ > kMostInlinedNodes)
+      throw TooLarge{
+          fmt::format("the model has more than {} nodes, with its loops unrolled", kMostInlinedNodes)};
     for (const proto::Tensor& initializer : body.initializers)
       scope.initializers[initializer.name] = &initializer;
     if (!orders_.contains(&body)) orders_[&body] = sorted_nodes(body);

@@ -66,11 +66,11 @@ class Tracer {
 }  // namespace
 
 Binding capture(const Binding& outside, ops::Region& region, bool is_loop) {
- if (outside.value) return {region.capture(outside.value)};
+  if (outside.value) return {region.capture(outside.value)};
   if (!outside.sequence) return outside;
   Sequence inside = {outside.sequence->dtype};
   const bool stacks = is_loop || outside.sequence->stacked;
- if (std::optional<ops::Ragged> list = stacks ? ragged_of(*outside.sequence) : std::nullopt) {
+  if (std::optional<ops::Ragged> list = stacks ? ragged_of(*outside.sequence) : std::nullopt) {
     list->padded = region.capture(list->padded);
     for (Value& lengths : list->lengths) {
       if (lengths) lengths = region.capture(lengths);

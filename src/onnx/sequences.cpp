@@ -12,16 +12,6 @@ namespace {
 /// A sequence of more items is always stacked, since each node that changes a list copies it.
 constexpr int64_t kLongestList = 4096;
 
-/// Whether each element of `column` is seen to be `size`.
-bool repeats(Value column, const Dim& size) {
-  while (column.as<primitives::Broadcast>() != nullptr || column.as<primitives::Reshape>() != nullptr)
-    column = column->operands[0];
-  if (const auto* sizes = column.as<primitives::Sizes>())
-    return sizes->values.size() == 1 && column.graph().facts().equal(sizes->values[0], size);
-  const auto* constant = column.as<primitives::Constant>();
-  return constant != nullptr && constant->value.count() == 1 && size == constant->value.at(0).integer;
-}
-
 Value column_of(Value shapes, int axis) {
   const bool is_joined = shapes.as<primitives::Concat>() != nullptr &&
                          shapes.as<primitives::Concat>()->axis == 1 &&
@@ -49,6 +39,17 @@ ops::Ragged ragged_for(const Sequence& sequence, const Dim& position) {
 }
 
 }  // namespace
+
+std::optional<Dim> repeated_size(Value sizes) {
+  while (sizes.as<primitives::Broadcast>() != nullptr || sizes.as<primitives::Reshape>() != nullptr)
+    sizes = sizes->operands[0];
+  const auto* symbolic = sizes.as<primitives::Sizes>();
+  if (symbolic != nullptr && symbolic->values.size() == 1)
+    return sizes.graph().facts().simplify(symbolic->values[0]);
+  const auto* constant = sizes.as<primitives::Constant>();
+  if (constant != nullptr && constant->value.count() == 1) return constant->value.at(0).integer;
+  return std::nullopt;
+}
 
 Binding binding_of(Sequence sequence) { return {{}, false, std::move(sequence)}; }
 
@@ -83,7 +84,7 @@ std::optional<ops::Ragged> ragged_of(const Sequence& sequence) {
     ops::Ragged list = ops::unstack(sequence.stacked);
     for (int axis = 0; axis < list.rank(); ++axis) {
       const Value column = column_of(sequence.shapes, axis);
-      if (!repeats(column, list.padded.size(axis + 1))) list.lengths[axis] = column;
+      if (repeated_size(column) != list.padded.size(axis + 1)) list.lengths[axis] = column;
     }
     return list;
   }

@@ -8,6 +8,9 @@
 // length that is not known, it throws Undecided.
 namespace supple::onnx {
 
+/// The size that fills an integer tensor, if it is a broadcast of one.
+std::optional<Dim> repeated_size(Value sizes);
+
 Binding binding_of(Sequence sequence);
 /// There must be at least one item.
 Sequence sequence_of(const std::vector<Value>& items);

@@ -70,6 +70,15 @@ Ragged unstack(Value x) {
   return {x, std::vector<Value>(x.rank() - 1)};
 }
 
+Ragged split_exactly(Value x, int64_t axis, const Dim& count, const Dim& length) {
+  axis = normalize_axis(axis, x.rank());
+  const Message message = Message("cannot split an axis of size ")
+                          << x.size(axis) << " into " << count << " pieces of " << length;
+  x.graph().facts().require_at_most(0, length, message);
+  x.graph().facts().require_equal(count * length, x.size(axis), message);
+  return unstack(move_axis(reshape(x, spliced(x.shape(), axis, 1, {count, length})), axis, 0));
+}
+
 Ragged split_evenly(Value x, int64_t axis, const Dim& length) {
   // Up to this much padding is cheaper than a length that is no longer constant.
   constexpr int64_t kMostPadding = 4096;
@@ -80,7 +89,7 @@ Ragged split_evenly(Value x, int64_t axis, const Dim& length) {
   const Dim piece = max(facts.at_most(length, kMostPadding) ? length : min(length, size), 1);
   const Dim count = ceil_div(size, piece);
   const Value whole = pad_to(x, spliced(x.shape(), axis, 1, {count * piece}));
-  Ragged list = unstack(move_axis(reshape(whole, spliced(x.shape(), axis, 1, {count, piece})), axis, 0));
+  Ragged list = split_exactly(whole, axis, count, piece);
   if (facts.equal(count * piece, size)) return list;
   const Value numbers = iota(x.graph(), count);
   const Value most = size_like(numbers, piece);

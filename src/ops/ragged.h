@@ -20,7 +20,9 @@ struct Ragged {
 
 /// The slices of `x` along its first axis.
 Ragged unstack(Value x);
-/// Pieces of `x` with `length` elements along `axis`. The last may be shorter.
+/// `count` pieces of `x` with `length` elements along `axis`, which they must fill.
+Ragged split_exactly(Value x, int64_t axis, const Dim& count, const Dim& length);
+/// As many such pieces as it takes, of which the last may be shorter.
 Ragged split_evenly(Value x, int64_t axis, const Dim& length);
 /// Pieces whose `lengths` are data, and must add up to the axis.
 Ragged split_unevenly(Value x, int64_t axis, Value lengths);

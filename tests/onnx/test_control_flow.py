@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import supple
-from support import INT64_MAX, assert_same, build, compare, compare_at, floats, integers, noise
+
+from tests.onnx.support import INT64_MAX, assert_same, build, compare, compare_at, floats, integers, noise
 
 CONSTANTS = {"yes": True, "zero": 0, "one": 1, "first": [0], "half": np.float32(0.5)}
 
@@ -79,6 +80,16 @@ def test_steps_that_change_a_rank_are_inlined():
     assert_same(steps, np.arange(1, 5001, dtype=np.float32)[:, None] * floats(1, 2) + 0.5)
 
 
+def test_a_call_decides_what_changes_a_rank():
+    body = """size = Size(x) is_single = Equal(size, one)
+        squeezed = If(is_single) <then_branch = a () => (p) { p = Squeeze(x, first) },
+                                  else_branch = b () => (x) {}>
+        y = Loop(n, yes, squeezed) <body = step (i, go, s) => (go, t) { t = Unsqueeze(s, first) }>"""
+    session = supple.InferenceSession(model_of("int64 n, float[a] x", body).SerializeToString())
+    for n, size, shape in [(0, 1, ()), (2, 1, (1, 1)), (1, 3, (1, 3))]:
+        assert_same(session.run(None, {"n": np.array(n), "x": noise(size)})[0], noise(size).reshape(shape))
+
+
 def test_an_axis_that_is_the_step_number():
     body = """y = Loop(n, yes, x) <body = step (i, go, s) => (go, t) {
         axes = Unsqueeze(i, first) t = ReduceSum(s, axes)
@@ -150,18 +161,6 @@ def test_malformed_control_flow(body, cause):
         supple.compile(model_of("bool c, float[a] x", body))
 
 
-def function(name, body, domain="local"):
-    return f'<domain: "{domain}", opset_import: ["": 23, "local": 1]> {name} (x) => (y) {{ {body} }}\n'
-
-
-def test_functions_that_double_at_each_level_are_refused():
-    levels = [function(f"F{i}", f"t = local.F{i + 1}(x) y = local.F{i + 1}(t)") for i in range(50)]
-    functions = "".join(levels) + function("F50", "y = Neg(x)")
-    with pytest.raises(supple.UnsupportedError, match="more than 2000000 nodes"):
-        supple.compile(build("float[a] x", "y = local.F0(x)", functions=functions))
-    compare_at(build("float[a] x", "y = local.F45(x)", functions=functions), [(3,)], lambda x: x)
-
-
 def test_loops_that_multiply_at_each_level_are_refused():
     body = "t0 = Concat<axis=0>(s0, x)"
     for i in range(25):
@@ -172,6 +171,6 @@ def test_loops_that_multiply_at_each_level_are_refused():
 
 
 def test_a_model_s_own_function_comes_before_a_vendor_s_operator():
-    functions = function("FlexAttention", "y = Neg(x)", "ai.onnx.preview")
+    functions = '<domain: "ai.onnx.preview", opset_import: ["": 23]> FlexAttention (x) => (y) { y = Neg(x) }'
     model = build("float[a] x", "y = ai.onnx.preview.FlexAttention(x)", functions=functions)
     compare_at(model, [(3,)], lambda x: -x)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import supple
 from onnx.reference import ReferenceEvaluator
-from support import build, compare, compare_at, noise
+
 from tests.onnx.single_nodes import codes, compare_node, scales
+from tests.onnx.support import build, compare, compare_at, noise
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 HIDDEN = 5

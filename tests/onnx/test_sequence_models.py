@@ -5,7 +5,8 @@ import pytest
 import supple
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
-from support import build, compare, compare_at, floats, integers, noise
+
+from tests.onnx.support import build, compare, compare_at, floats, integers, noise
 
 
 def reference(model):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import supple
-from support import build, compare, compare_at, floats, integers, noise
+
+from tests.onnx.support import build, compare, compare_at, floats, integers, noise
 
 CONSTANTS = {"yes": True, "one": 1, "three": 3, "first": [0], "second": [1]}
 
@@ -74,6 +75,15 @@ def test_splitting_and_mapping(split, width):
     model = model_of(f"float[a, {width}] x, int64 size, int64[c] sizes", body, "y, z, count")
     cases = [(2, (3, 0, 4)), (7, (7,)), (2**40, (1, 6))]
     compare(model, [{"x": noise(2, 7), "size": np.array(k), "sizes": integers(*parts)} for k, parts in cases])
+
+
+def test_pieces_of_one_stated_length_can_be_shapes():
+    body = """count = Shape(repeats) ones = ConstantOfShape<value=int64[1] {1}>(count)
+        pieces = SplitToSequence(repeats, ones)
+        runs = SequenceMap<body = each (int64[?] p) => (int64[?] q) { q = Expand(p, p) }>(pieces)
+        y = ConcatFromSequence<axis=0>(runs)"""
+    feeds = [{"repeats": integers(*repeats)} for repeats in [(2,), (3, 0, 1)]]
+    compare(model_of("int64[a] repeats", body), feeds, lambda repeats: np.repeat(repeats, repeats))
 
 
 def test_lists_that_a_branch_merges_and_data_indexes():

@@ -89,8 +89,8 @@ std::vector<ops::Activation> read_activations(NodeReader& node, const std::vecto
 class Layer {
  public:
   Layer(NodeReader& node, int64_t gates, const std::vector<std::string_view>& activations,
- bool is_quantized = false)
- : node_(node),
+        bool is_quantized = false)
+      : node_(node),
         is_reverse_(node.choice<std::vector<bool>>(
             "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}})),
         activations_(read_activations(node, activations, directions())),
@@ -103,8 +103,8 @@ class Layer {
     ops::expect_rank(node.input(2), "R", 3, 3);
     expect(is_float(node.input(0).dtype()), "X must hold floats");
     x_ = swap_batch(ops::widen(node.input(0)));
-input_weights_ = is_quantized ? dequantized(1, 8) : node.input(1);
-state_weights_ = is_quantized ? dequantized(2, 10) : node.input(2);
+    input_weights_ = is_quantized ? dequantized(1, 8) : node.input(1);
+    state_weights_ = is_quantized ? dequantized(2, 10) : node.input(2);
     hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : state_weights_.size(2);
   }
 
@@ -144,13 +144,16 @@ state_weights_ = is_quantized ? dequantized(2, 10) : node.input(2);
   Value swap_batch(Value x) const { return is_batch_first_ ? ops::move_axis(x, 1, 0) : x; }
 
   /// Weights that are stored transposed, with their scales and zero points at `scales` and the input after.
-Value dequantized(size_t position, size_t scales) const {
-  ops::expect_rank(node_.input(position), "each weight", 3, 3);
-  const auto spread = [&](size_t input) { return ops::reshape_inferring(node_.input(input), {directions(), 1, -1}); };
-  return ops::transpose(ops::dequantize({node_.input(position), spread(scales), spread(scales + 1)}), {0, 2, 1});
-}
+  Value dequantized(size_t position, size_t scales) const {
+    ops::expect_rank(node_.input(position), "each weight", 3, 3);
+    const auto spread = [&](size_t input) {
+      return ops::reshape_inferring(node_.input(input), {directions(), 1, -1});
+    };
+    return ops::transpose(ops::dequantize({node_.input(position), spread(scales), spread(scales + 1)}),
+                          {0, 2, 1});
+  }
 
-/// One direction's part of an input, which must have this shape.
+  /// One direction's part of an input, which must have this shape.
   Value share(Value x, const std::string& name, Shape shape, int64_t direction) const {
     expect(x.dtype() == node_.input(0).dtype(), name + " must have the type of X");
     shape.insert(shape.begin(), directions());
@@ -199,8 +202,8 @@ Value dequantized(size_t position, size_t scales) const {
   bool is_batch_first_;
   std::optional<double> clip_;
   Value x_;
-Value input_weights_;
-Value state_weights_;
+  Value input_weights_;
+  Value state_weights_;
   Dim hidden_;
 };
 
@@ -221,7 +224,7 @@ Value gru(NodeReader& node) {
 
 template <bool kIsQuantized>
 Value lstm(NodeReader& node) {
- const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"}, kIsQuantized);
+  const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"}, kIsQuantized);
   return layer.run(2, [&](const ops::Recurrence& operands, int64_t direction) {
     return ops::lstm(operands,
                      {layer.clipped_activation(direction, 0), layer.clipped_activation(direction, 1),
@@ -233,7 +236,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"GRU", 7, gru},
     {"LSTM", 7, lstm<false>},
     {"RNN", 7, simple_rnn},
-{"com.microsoft.DynamicQuantizeLSTM", 1, lstm<true>},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, lstm<true>},
 });
 
 }  // namespace

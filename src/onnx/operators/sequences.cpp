@@ -87,7 +87,9 @@ Value split_to_sequence(NodeReader& node) {
   ops::expect_rank(lengths, "split", 0, 1);
   expect(is_integer(lengths.dtype()), "split must hold integers");
   if (is_few(lengths.size(0))) return give(node, binding_of({x.dtype(), ops::split(x, axis, node.sizes(1))}));
-  return give(node, binding_of(stacked_sequence(ops::split_unevenly(x, axis, lengths))));
+  const std::optional<Dim> length = repeated_size(lengths);
+  if (!length) return give(node, binding_of(stacked_sequence(ops::split_unevenly(x, axis, lengths))));
+  return give(node, binding_of(stacked_sequence(ops::split_exactly(x, axis, lengths.size(0), *length))));
 }
 
 Value concat_from_sequence(NodeReader& node) {
