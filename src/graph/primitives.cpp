@@ -2,6 +2,7 @@
 
 #include "graph/bytes.h"
 #include "graph/control.h"
+#include "graph/fft.h"
 #include "graph/sort.h"
 #include "graph/tiles.h"
 
@@ -20,8 +21,8 @@ std::unique_ptr<Primitive> make_one_of(std::string_view name) {
 std::unique_ptr<Primitive> make_primitive(std::string_view name) {
   return make_one_of<Input, Constant, Iota, Sizes, ReadSize, Elementwise, Reduce, WindowReduce, Scan, Dot,
                      Conv, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Pack, Gather, Scatter, Sort,
-                     Search, Find, Suppress, ToTiles, FromTiles, If, While, ResultSize, Result, Draw, Words,
-                     Codes>(name);
+                     Search, Find, Suppress, Fft, ToTiles, FromTiles, If, While, ResultSize, Result, Draw,
+                     Words, Codes>(name);
 }
 
 }  // namespace supple::primitives

@@ -1,16 +1,20 @@
 // A short transform is one product with a matrix. A long one is split into such products by Cooley and
-// Tukey's method. A length that is dynamic, or has a large prime factor, becomes a convolution of a length
-// that does split, by Bluestein's method.
+// Tukey's method. A length that is dynamic, or has a large prime factor, goes to the primitive for powers of
+// two: as it is if it is one, and otherwise as a convolution, by Bluestein's method.
 #include "ops/fourier.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
+#include "graph/fft.h"
+#include "ops/control.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/math.h"
 #include "ops/movement.h"
+#include "ops/reductions.h"
 
 namespace supple::ops {
 namespace {
@@ -96,49 +100,86 @@ Shape short_factors(int64_t length) {
   return {factors.begin(), factors.end()};
 }
 
-/// Three factors of about one size, whose product is a little more than `least`.
-Shape covering_factors(Graph& graph, const Dim& least) {
-  Dim side;
-  if (const std::optional<int64_t> known = least.constant()) {
-    side = static_cast<int64_t>(std::ceil(std::cbrt(*known)));
-  } else {
-    const Value third = scalar(graph, 1.0 / 3, DType::F64);
-    side = max(read_size(ceil(power(size_like(third, least), third))), 1);
+/// The least power of two that is at least `length`.
+Dim power_above(Graph& graph, const Dim& length) {
+  constexpr int64_t kMostBits = 56;
+  if (const std::optional<int64_t> known = length.constant()) {
+    expect(*known < int64_t{1} << kMostBits, Message("cannot transform ") << length << " samples");
+    return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(*known)));
   }
-  return {side, side, ceil_div(least, side * side)};
+  const Value bits = iota(graph, kMostBits);
+  const Value powers = elementwise(ScalarOp::ShiftLeft, {scalar_like(bits, 1), bits});
+  return max(read_size(reduce_max(where(less(powers, size_like(powers, 2 * length)), powers, 1), {0})), 1);
+}
+
+/// The whole transform of float64 whose length is a power of two.
+Complex doubling(const Complex& z, Direction direction) {
+  const auto planes = [](const Complex& parts) {
+    const Value zeros = broadcast_to(scalar_like(parts.real, 0), parts.real.shape());
+    return concat({unsqueeze(parts.real, {-2}), unsqueeze(parts.imaginary ? parts.imaginary : zeros, {-2})},
+                  -2);
+  };
+  Graph& graph = z.real.graph();
+  const Dim length = z.real.size(-1);
+  const Complex roots = roots_of_unity(iota(graph, floor_div(length, 2)), length, direction, DType::F64);
+  const Value result = graph.add(primitives::Fft(), {planes(z), planes(roots)});
+  return {squeeze(narrow(result, -2, 0, 1), {-2}), squeeze(narrow(result, -2, 1, 1), {-2})};
 }
 
 /// Since `2 k n = k^2 + n^2 - (k - n)^2`, the transform is a convolution between two products with a chirp.
-/// It takes three transforms, which add their errors, so it works in float64.
-Complex chirped(const Complex& z, const Dim& bins, Direction direction) {
+/// `period` is a power of two, and at least twice the length.
+Complex chirped(const Complex& z, const Dim& bins, const Dim& period, Direction direction) {
   Graph& graph = z.real.graph();
   const Dim length = z.real.size(-1);
-  const Shape factors = covering_factors(graph, max(2 * length, 1));
-  const Dim period = product(factors);
+  const Value times = iota(graph, length + 1);
+  const Complex chirp = roots_of_unity(times * times, 2 * length, direction, DType::F64);
   const Value steps = iota(graph, period);
-  const Value distances = minimum(steps, size_like(steps, period) - steps);
-  const Complex chirp = roots_of_unity(distances * distances, 2 * length, direction, DType::F64);
+  const Value distances = minimum(minimum(steps, size_like(steps, period) - steps), size_like(steps, length));
+  const Complex taps = map({chirp.real, -chirp.imaginary},
+                           [&](Value x) { return gather(x / size_like(x, period), distances, 0); });
+  const Complex padded =
+      map(multiply(z, first_terms(chirp, length)), [&](Value x) { return fit_length(x, period); });
+  const Complex filter = doubling(taps, Direction::Forward);
+  const Complex spectrum = multiply(doubling(padded, Direction::Forward), filter);
+  return multiply(first_terms(doubling(spectrum, Direction::Inverse), bins), first_terms(chirp, bins));
+}
 
-  const Complex padded = map(z, [&](Value x) {
-    Shape after(x.rank(), 0);
-    after.back() = period - length;
-    return pad(cast(x, DType::F64), Shape(x.rank(), 0), after);
-  });
-  const Complex filter = map(factored({chirp.real, -chirp.imaginary}, factors, Direction::Forward),
-                             [&](Value x) { return x / size_like(x, period); });
-  const Complex spectrum = multiply(factored(multiply(padded, chirp), factors, Direction::Forward), filter);
-  const Complex convolved = first_terms(factored(spectrum, factors, Direction::Inverse), bins);
-  return map(multiply(convolved, first_terms(chirp, bins)), [&](Value x) { return cast(x, z.real.dtype()); });
+/// A transform of any length. The chirp's three transforms add their errors, so it works in float64.
+Complex general(const Complex& z, const Dim& bins, Direction direction) {
+  Graph& graph = z.real.graph();
+  const Dim length = z.real.size(-1);
+  const Dim power = power_above(graph, length);
+  const auto widened = [](Value x) { return cast(x, DType::F64); };
+  const auto narrowed = [&](Value x) { return cast(x, z.real.dtype()); };
+  if (length.is_constant()) return map(chirped(map(z, widened), bins, 2 * power, direction), narrowed);
+
+  const auto inside = [&](Region& region) {
+    return map(z, [&](Value x) { return widened(region.capture(x)); });
+  };
+  Region exact(graph);
+  const Complex quick = map(first_terms(doubling(inside(exact), direction), bins), narrowed);
+  Region inexact(graph);
+  const Complex slow = map(chirped(inside(inexact), bins, 2 * power, direction), narrowed);
+  const std::vector<Value> parts =
+      branch(graph, is_equal(length, power), exact, {quick.real, quick.imaginary}, inexact,
+             {slow.real, slow.imaginary});
+  return {parts[0], parts[1]};
 }
 
 Complex transform(const Complex& z, const Dim& bins, Direction direction) {
   const Dim length = z.real.size(-1);
   if (z.real.graph().facts().at_most(length, kLongestDirect)) return direct(z, bins, direction);
   const Shape factors = length.is_constant() ? short_factors(length.constant_term()) : Shape();
-  return factors.empty() ? chirped(z, bins, direction) : first_terms(factored(z, factors, direction), bins);
+  return factors.empty() ? general(z, bins, direction) : first_terms(factored(z, factors, direction), bins);
 }
 
 }  // namespace
+
+Value fit_length(Value x, const Dim& length) {
+  Shape after(x.rank(), 0);
+  after.back() = length - x.size(-1);
+  return pad(x, Shape(x.rank(), 0), after);
+}
 
 Complex fourier_transform(const Complex& signal, const Dim& bins) {
   return transform(signal, bins, Direction::Forward);

@@ -2,7 +2,7 @@
 
 #include "ops/basic.h"
 
-// Fourier transforms along the last axis, as matrix products, and the windows and filters that go with them.
+// Fourier transforms along the last axis, and the windows and filters that go with them.
 namespace supple::ops {
 
 /// A complex tensor of float32 or float64. A real one has a null `imaginary`.
@@ -10,6 +10,9 @@ struct Complex {
   Value real;
   Value imaginary = {};
 };
+
+/// The last axis, cut or filled with zeros to `length`.
+Value fit_length(Value x, const Dim& length);
 
 /// The first `bins` terms of the discrete Fourier transform.
 Complex fourier_transform(const Complex& signal, const Dim& bins);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <complex>
 #include <numeric>
 
 #include "base/error.h"
@@ -83,6 +84,42 @@ Integers suppress(std::span<const Tensor> inputs, int64_t row, int64_t most) {
   return kept;
 }
 
+using Signal = std::vector<std::complex<double>>;
+
+/// The complex numbers in rows `2 * row` and `2 * row + 1`.
+Signal signal_of(const Tensor& tensor, int64_t row) {
+  const std::vector<Scalar> real = row_of(tensor, 2 * row);
+  const std::vector<Scalar> imaginary = row_of(tensor, (2 * row) + 1);
+  Signal signal;
+  for (size_t i = 0; i < real.size(); ++i) signal.emplace_back(real[i].real, imaginary[i].real);
+  return signal;
+}
+
+/// The transform of every `stride`-th element from `first` on.
+Signal fft(const Signal& x, const Signal& roots, size_t first, size_t stride) {
+  if (stride >= x.size()) return {x.at(first)};
+  const Signal even = fft(x, roots, first, 2 * stride);
+  const Signal odd = fft(x, roots, first + stride, 2 * stride);
+  Signal result(2 * even.size());
+  for (size_t k = 0; k < even.size(); ++k) {
+    result[k] = even[k] + roots[k * stride] * odd[k];
+    result[even.size() + k] = even[k] - roots[k * stride] * odd[k];
+  }
+  return result;
+}
+
+void run_fft(std::span<const Tensor> inputs, const Tensor& result) {
+  const Signal roots = signal_of(inputs[1], 0);
+  const int64_t length = result.shape().back();
+  for (int64_t row = 0; 2 * row * length < result.count(); ++row) {
+    const Signal spectrum = fft(signal_of(inputs[0], row), roots, 0, 1);
+    for (int64_t k = 0; k < length; ++k) {
+      result.set((2 * row * length) + k, Scalar::of_real(spectrum[k].real()));
+      result.set((2 * row * length) + length + k, Scalar::of_real(spectrum[k].imag()));
+    }
+  }
+}
+
 Integers compute_row(const std::string& name, std::span<const Tensor> inputs, int64_t row, int64_t length) {
   if (name == "suppress") return suppress(inputs, row, length - 1);
   const std::vector<Scalar> elements = row_of(inputs[0], row);
@@ -95,6 +132,7 @@ Integers compute_row(const std::string& name, std::span<const Tensor> inputs, in
 }  // namespace
 
 void run_routine(const std::string& name, std::span<const Tensor> inputs, const Tensor& result) {
+  if (name == "fft") return run_fft(inputs, result);
   const int64_t length = result.shape().back();
   for (int64_t row = 0; row * length < result.count(); ++row) {
     Integers values = compute_row(name, inputs, row, length);

@@ -3,33 +3,10 @@
 #include <array>
 
 #include "base/error.h"
-#include "loop/builder.h"
+#include "schedule/sorter.h"
 
 namespace supple::schedule {
 namespace {
-
-/// Gives `lanes` consecutive elements of a row, or their keys, from a position.
-using RowReader = std::function<Expr(const Expr& position, int lanes)>;
-
-Expr number(int64_t value) { return Dim(value); }
-Expr smaller(const Expr& a, const Expr& b) { return operation(ScalarOp::Min, {a, b}); }
-Expr larger(const Expr& a, const Expr& b) { return operation(ScalarOp::Max, {a, b}); }
-
-DType key_type(DType dtype) { return size_of(dtype) == 8 ? DType::I64 : DType::I32; }
-
-/// A signed integer that orders as `x` does, with NaN greatest and both zeros equal.
-Expr key_of(const Expr& x) {
-  const DType type = key_type(x->dtype);
-  if (x->dtype == DType::U32 || x->dtype == DType::U64)
-    return operation(ScalarOp::Xor, {cast(x, type), literal(lowest(type), type)});
-  if (!is_float(x->dtype)) return cast(x, type);
-  const Expr real = is_half(x->dtype) ? cast(x, DType::F32) : x;
-  const Expr bits = operation(ScalarOp::Bitcast, {real}, type);
-  const Expr greatest = literal(highest(type), type);
-  const Expr magnitude = operation(ScalarOp::And, {bits, greatest});
-  const Expr key = select(less(bits, literal(0.0, type)), operation(ScalarOp::Neg, {magnitude}), magnitude);
-  return select(equal(real, real), key, greatest);
-}
 
 /// The elements of `tensor` in one row, counted over all its other axes.
 RowReader row_of(const KernelTensor& tensor, const Dim& row) {
@@ -41,138 +18,6 @@ RowReader row_of(const KernelTensor& tensor, const Dim& row) {
 Dim row_count(const KernelTensor& tensor) {
   return product(std::span(tensor.type.shape).first(tensor.type.rank() - 1));
 }
-
-/// A builder with the steps that loops over variables need.
-class RoutineBuilder : public loop::Builder {
- public:
-  RoutineBuilder(loop::Function& function, int width) : Builder(function), width_(width) {}
-
-  int width() const { return width_; }
-
-  /// A new variable that starts as `value`.
-  Expr start(const std::string& name, const Expr& value) {
-    Expr variable = loop::variable(fresh(name), value->dtype);
-    assign(variable, value);
-    return variable;
-  }
-
-  void advance(const Expr& variable, const Expr& step = number(1)) {
-    assign(variable, variable + cast(step, DType::I64));
-  }
-
-  /// Moves `next` past the whole vectors for which `is_dull` holds, and then through one more vector, calling
-  /// `visit` at each element for as long as `proceeds` holds.
-  void skim(const Expr& next, const Dim& length, const Expr& is_dull, const Expr& proceeds,
-            const Body& visit) {
-    repeat_while(guard(less_equal(next + number(width_), length), is_dull, truth(false)),
-                 [&] { advance(next, number(width_)); });
-    const Expr end = start("end", smaller(next + number(width_), length));
-    repeat_while(both(less(next, end), proceeds), [&] {
-      visit();
-      advance(next);
-    });
-  }
-
- private:
-  int width_;
-};
-
-/// Finds the least keys of a row, in order. It collects about twice as many as are wanted, sorts them and
-/// drops the worse half, whose bound then lets it skim most of what follows. Wanting all is one merge sort.
-class Sorter {
- public:
-  Sorter(RoutineBuilder& builder, DType key_type, const Dim& length, const Dim& most_wanted)
-      : builder_(builder),
-        key_type_(key_type),
-        length_(length),
-        half_(min(length, 2 * most_wanted + builder.width())),
-        keys_(builder.declare("keys", key_type, 2 * half_)),
-        positions_(builder.declare("positions", DType::I64, 2 * half_)),
-        base_(builder.start("base", number(0))),
-        count_(builder.start("count", number(0))) {}
-
-  /// Finds up to `wanted` keys, which is at least 1, among those that are at most `most`.
-  void run(const RowReader& keys, const Expr& wanted, const Expr& most) {
-    const Expr bound = builder_.start("bound", most);
-    const Expr next = builder_.start("next", number(0));
-    builder_.assign(count_, number(0));
-    builder_.repeat_while(less(next, length_), [&] {
-      builder_.repeat_while(both(less(next, length_), less(count_, wanted + wanted)),
-                            [&] { collect(keys, next, bound); });
-      merge_sort();
-      builder_.when(less_equal(wanted, count_), [&] {
-        builder_.assign(count_, wanted);
-        // A later key must be strictly less to displace this one, and none is less than the lowest.
-        const Expr worst = key(wanted - number(1));
-        builder_.assign(next, select(equal(worst, literal(lowest(key_type_), key_type_)), length_, next));
-        builder_.assign(bound, worst - literal(1.0, key_type_));
-      });
-    });
-  }
-
-  /// How many it found.
-  const Expr& count() const { return count_; }
-  Expr position(const Expr& rank) const { return loop::load(positions_, DType::I64, base_ + rank); }
-
- private:
-  Expr key(const Expr& rank) const { return loop::load(keys_, key_type_, base_ + rank); }
-
-  void collect(const RowReader& keys, const Expr& next, const Expr& bound) {
-    const Expr is_dull = less(bound, loop::across(ScalarOp::Min, keys(next, builder_.width())));
-    builder_.skim(next, length_, is_dull, truth(true), [&] {
-      const Expr candidate = builder_.start("key", keys(next, 1));
-      builder_.store(keys_, base_ + count_, candidate);
-      builder_.store(positions_, base_ + count_, next);
-      builder_.advance(count_, less_equal(candidate, bound));
-    });
-  }
-
-  /// Merges runs of 1, 2, 4... back and forth between the halves of the buffers.
-  void merge_sort() {
-    const Expr run = builder_.start("run", number(1));
-    builder_.repeat_while(less(run, count_), [&] {
-      const Expr done = builder_.start("done", number(0));
-      builder_.repeat_while(less(done, count_), [&] { merge(done, run); });
-      builder_.assign(base_, Expr(half_) - base_);
-      builder_.advance(run, run);
-    });
-  }
-
-  /// Merges the two runs that start at `done`, and moves that past them. No branch depends on one comparison.
-  void merge(const Expr& done, const Expr& run) {
-    const auto take = [&](const Expr& rank) {
-      const Expr target = Expr(half_) - base_ + done;
-      builder_.store(keys_, target, key(rank));
-      builder_.store(positions_, target, position(rank));
-      builder_.advance(done);
-    };
-    const Expr left = builder_.start("left", done);
-    const Expr middle = builder_.start("middle", smaller(left + run, count_));
-    const Expr right = builder_.start("right", middle);
-    const Expr end = builder_.start("end", smaller(middle + run, count_));
-    builder_.repeat_while(both(less(left, middle), less(right, end)), [&] {
-      const Expr overtakes = builder_.start("overtakes", less(key(right), key(left)));
-      take(builder_.start("taken", select(overtakes, right, left)));
-      builder_.advance(left, negation(overtakes));
-      builder_.advance(right, overtakes);
-    });
-    const Expr rest = builder_.start("rest", select(less(left, middle), left, right));
-    builder_.repeat_while(less(done, end), [&] {
-      take(rest);
-      builder_.advance(rest);
-    });
-  }
-
-  RoutineBuilder& builder_;
-  DType key_type_;
-  Dim length_;
-  Dim half_;
-  std::string keys_;
-  std::string positions_;
-  /// Where the half that is in use starts.
-  Expr base_;
-  Expr count_;
-};
 
 void emit_sort(const Kernel& kernel, bool descending, RoutineBuilder& builder) {
   const KernelTensor& x = kernel.inputs[0];
@@ -325,6 +170,51 @@ void emit_suppress(const Kernel& kernel, RoutineBuilder& builder) {
   builder.store(result, row * (most + 1), kept.count());
 }
 
+/// Stockham's form, which needs no reordering at the end: each pass combines the two halves of the row into
+/// blocks that are twice as long as the last pass's.
+void emit_fft(const Kernel& kernel, RoutineBuilder& builder) {
+  const KernelTensor& x = kernel.inputs[0];
+  const DType dtype = x.type.dtype;
+  const Dim length = x.type.shape.back();
+  const Dim half = floor_div(length, 2);
+  const Dim row = builder.split_into_tasks({product(std::span(x.type.shape).first(x.type.rank() - 2))})[0];
+  const auto copy = [&](const std::string& to, const std::string& from) {
+    builder.vector_loop(2 * length, builder.width(), 1,
+                        [&](const Dim& i) { builder.store(to, i, loop::load(from, dtype, i)); });
+  };
+  const std::string halves = builder.declare("halves", dtype, 4 * length);
+  copy(halves, builder.alias(x.name, row * 2 * length));
+  const Expr base = builder.start("base", number(0));
+  const Expr run = builder.start("run", number(1));
+  builder.repeat_while(less(run, length), [&] {
+    const Dim block = builder.let_index("block", run - number(1), length) + 1;
+    const std::string from = builder.alias(halves, base);
+    builder.assign(base, Expr(2 * length) - base);
+    const std::string to = builder.alias(halves, base);
+    const auto butterfly = [&](const Dim& start, const Dim& i) {
+      const auto first = [&](int part) { return loop::load(from, dtype, part * length + start + i); };
+      const auto second = [&](int part) { return loop::load(from, dtype, part * length + half + start + i); };
+      const auto root = [&](int part) {
+        return loop::load(kernel.inputs[1].name, dtype, part * half + start);
+      };
+      const std::array gap = {builder.start("gap", first(0) - second(0)),
+                              builder.start("gap", first(1) - second(1))};
+      for (const int part : {0, 1})
+        builder.store(to, part * length + 2 * start + i, first(part) + second(part));
+      builder.store(to, 2 * start + block + i, gap[0] * root(0) - gap[1] * root(1));
+      builder.store(to, length + 2 * start + block + i, gap[0] * root(1) + gap[1] * root(0));
+    };
+    builder.repeat("pair", floor_div(half, block), [&](const Dim& pair) {
+      const auto at = [&](const Dim& i) { butterfly(pair * block, i); };
+      builder.when(
+          less(block, number(builder.width())), [&] { builder.repeat("i", block, at); },
+          [&] { builder.vector_loop(block, builder.width(), 1, at); });
+    });
+    builder.advance(run, run);
+  });
+  copy(builder.alias(kernel.outputs[0].name, row * 2 * length), builder.alias(halves, base));
+}
+
 }  // namespace
 
 loop::Function emit_routine(const Kernel& kernel, const Machine& machine) {
@@ -340,8 +230,10 @@ loop::Function emit_routine(const Kernel& kernel, const Machine& machine) {
   function.buffers.push_back({loop::Buffer::Kind::Output, name, type.dtype, type.count()});
   function.work = function.work + type.count() * kWorkForResult;
 
-  RoutineBuilder builder(function, machine.lanes());
-  if (kernel.routine == "sort" || kernel.routine == "sort_descending") {
+  RoutineBuilder builder(function, machine.lanes(kernel.inputs[0].type.dtype));
+  if (kernel.routine == "fft") {
+    emit_fft(kernel, builder);
+  } else if (kernel.routine == "sort" || kernel.routine == "sort_descending") {
     emit_sort(kernel, kernel.routine != "sort", builder);
   } else if (kernel.routine == "search") {
     emit_search(kernel, builder);

@@ -46,6 +46,7 @@ def test_top_k_is_stable_and_counts_nan_as_greatest(name, largest):
         (3, 17, 0),
         (3, 17, 17),
         (2, 999, 1),
+        (2, 999, 30),
         (2, 999, 70),
         (1, 999, 999),
     ]

@@ -18,7 +18,7 @@ def as_parts(z, dtype=np.float32):
 @pytest.mark.parametrize("length", [1, 12, 400, 8192, 502, 1009, "b"])
 def test_every_way_to_split_a_length(length):
     model = build(f"float[a, {length}, 2] x", "y = DFT(x)")
-    sizes = [(2, 7), (0, 3), (1, 1), (1, 2), (3, 108), (1, 5000)] if length == "b" else [(3,), (0,)]
+    sizes = [(2, 7), (0, 3), (1, 1), (1, 2), (3, 108), (2, 256), (1, 5000)] if length == "b" else [(3,), (0,)]
     compare_at(model, sizes, lambda x: as_parts(np.fft.fft(as_complex(x))), atol=2e-4)
 
 
@@ -37,7 +37,7 @@ def test_a_long_transform_is_not_quadratic():
 )
 def test_a_stated_length_cuts_or_pads(attributes, parts, transform):
     model = build(f"float[a, 3, {parts}] x, int64 n", f"y = DFT<axis=0, {attributes}>(x, n)", opset=17)
-    feeds = [{"x": noise(6, 3, parts), "n": np.array(n)} for n in (1, 5, 6, 10, 15)]
+    feeds = [{"x": noise(6, 3, parts), "n": np.array(n)} for n in (1, 4, 5, 6, 10, 15, 16)]
     compare(model, feeds, lambda x, n: transform(as_complex(x), int(n)))
 
 

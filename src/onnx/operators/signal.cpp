@@ -35,13 +35,6 @@ Value write_complex(const ops::Complex& z, int64_t axis, DType dtype) {
   return ops::concat(parts, -1);
 }
 
-/// The last axis, cut or filled with zeros to `length`.
-Value fit(Value x, const Dim& length) {
-  Shape after(x.rank(), 0);
-  after.back() = length - x.size(-1);
-  return ops::pad(x, Shape(x.rank(), 0), after);
-}
-
 int64_t read_axis(NodeReader& node, int rank) {
   const Integers fallback = {node.opset() < 20 ? node.integer("axis", 1) : -2};
   const Integers stated = node.opset() >= 20 && node.optional_input(2) ? node.constant_integers(2) : fallback;
@@ -62,8 +55,9 @@ Value dft(NodeReader& node) {
   const Dim length = node.optional_input(1) ? node.size(1) : implied;
   node.graph().facts().require_at_most(0, length, Message("cannot transform ") << length << " samples");
   const Dim half = floor_div(length, 2) + 1;
-  const ops::Complex z = read_complex(
-      x, [&](Value part) { return fit(ops::move_axis(part, axis, -1), takes_half ? half : length); });
+  const ops::Complex z = read_complex(x, [&](Value part) {
+    return ops::fit_length(ops::move_axis(part, axis, -1), takes_half ? half : length);
+  });
   if (takes_half) return write_complex({ops::inverse_real_transform(z, length)}, axis, x.dtype());
   if (inverse) return write_complex(ops::inverse_fourier_transform(z), axis, x.dtype());
   return write_complex(ops::fourier_transform(z, one_sided ? half : length), axis, x.dtype());
