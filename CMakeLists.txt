@@ -9,6 +9,7 @@ if(SKBUILD OR EXISTS ${checkout_python})
   set(has_python ON)
 endif()
 option(SUPPLE_BUILD_PYTHON "Build the Python module" ${has_python})
+set(SUPPLE_SANITIZE "" CACHE STRING "Instrument the build: address (with undefined behaviour) or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,6 +26,9 @@ add_compile_options(-Wall -Wextra -fno-semantic-interposition -ffp-contract=off
                     "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 
 include(cmake/dependencies.cmake)
+if(SUPPLE_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
 
 # One shared library holds the compiler and the runtime, so the command and the Python module share one LLVM.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
@@ -34,8 +38,7 @@ target_include_directories(supple PUBLIC src)
 target_compile_definitions(supple PUBLIC SUPPLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(supple PRIVATE supple_llvm Threads::Threads ${CMAKE_DL_LIBS})
 # Hiding the archives' symbols lets a process hold another LLVM beside ours.
-target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,defs
-                                   LINKER:-Bsymbolic-functions)
+target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic-functions)
 
 # These loops touch every weight at compile time, or sit on the path of every call.
 file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp)
@@ -43,7 +46,12 @@ set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 # And these must reach the machine's peak.
 set_source_files_properties(src/tools/roofline.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
-include(cmake/front_ends.cmake)
+if(SUPPLE_SANITIZE)
+  instrument_library()
+else()
+  target_link_options(supple PRIVATE LINKER:-z,defs)
+  include(cmake/front_ends.cmake)
+endif()
 
 if(SUPPLE_BUILD_TESTS)
   enable_testing()
