@@ -37,12 +37,11 @@ std::vector<Value> element_subscripts(Value x, Value indices, int64_t axis) {
 /// Subscripts for the leading axes of `x`: the position on each batch axis, then each column of `indices`.
 std::vector<Value> row_subscripts(Value x, Value indices, int64_t batch_rank) {
   expect_rank(indices, "the indices", 1);
-  const std::optional<int64_t> columns = indices.size(-1).constant();
-  if (!columns)
-    throw UnsupportedError("the last dimension of the indices decides a rank, so it must be fixed");
+  SUPPLE_CHECK(indices.size(-1).is_constant(), "the last dimension of the indices must be fixed");
+  const int64_t columns = indices.size(-1).constant_term();
   const Message message = Message("indices of shape ")
                           << indices.shape() << " do not suit data of shape " << x.shape();
-  expect(batch_rank >= 0 && batch_rank < indices.rank() && *columns <= x.rank() - batch_rank, message);
+  expect(batch_rank >= 0 && batch_rank < indices.rank() && columns <= x.rank() - batch_rank, message);
   Shape rows = indices.shape();
   rows.pop_back();
   std::vector<Value> subscripts;
@@ -50,7 +49,7 @@ std::vector<Value> row_subscripts(Value x, Value indices, int64_t batch_rank) {
     x.graph().facts().require_equal(rows[axis], x.size(axis), message);
     subscripts.push_back(broadcast_to(positions(x.graph(), rows, axis), rows));
   }
-  for (int64_t column = 0; column < *columns; ++column)
+  for (int64_t column = 0; column < columns; ++column)
     subscripts.push_back(reshape(narrow(as_indices(indices), -1, column, 1), rows));
   return subscripts;
 }

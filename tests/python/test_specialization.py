@@ -95,6 +95,12 @@ def test_a_size_itself_is_the_last_resort(compilations):
     assert compilations() == 3
 
 
+def test_the_length_of_index_tuples_is_a_key():
+    model, x = supple.compile(build("float[2, 3] x, int64[a, b] at", "y = GatherND(x, at)")), noise(2, 3)
+    assert_same(model(x, integers([1])), x[1:])
+    assert_same(model(x, integers([1, 2], [0, 0])), x[[1, 0], [2, 0]])
+
+
 def test_a_branch_of_either_rank(compilations):
     body = """
         size = Shape<end=1>(x)

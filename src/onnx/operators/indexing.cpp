@@ -36,8 +36,16 @@ Value gather_elements(NodeReader& node) {
   return ops::gather_elements(node.input(0), node.input(1), node.integer("axis", 0));
 }
 
+/// Indices that hold a subscript for each of several axes along their last.
+Value index_tuples(NodeReader& node) {
+  const Value indices = node.input(1);
+  if (indices.rank() == 0 || indices.size(-1).is_constant()) return indices;
+  throw Undecided("the last dimension of the indices decides a rank, so it must be fixed", {},
+                  {indices.size(-1)});
+}
+
 Value gather_nd(NodeReader& node) {
-  return ops::gather_nd(node.input(0), node.input(1), node.integer("batch_dims", 0));
+  return ops::gather_nd(node.input(0), index_tuples(node), node.integer("batch_dims", 0));
 }
 
 /// Applies `scatter(data, updates, op)` as the node's reduction says.
@@ -70,7 +78,7 @@ Value scatter_elements(NodeReader& node) {
 
 Value scatter_nd(NodeReader& node) {
   return reduce_scattered(node, [&](Value x, Value updates, std::optional<ScalarOp> op) {
-    return ops::scatter_nd(x, node.input(1), updates, op);
+    return ops::scatter_nd(x, index_tuples(node), updates, op);
   });
 }
 
