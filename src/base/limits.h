@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // Bounds on what a model may ask of the compiler. Each lies far above real use, and keeps a small file from
-// costing much time or memory. docs/testing.md lists them.
+// costing much time or memory. docs/onnx.md lists them.
 namespace supple::limits {
 
 /// Axes of one tensor, as in NumPy.

@@ -95,13 +95,16 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   everywhere("scales", passes::fold_scales);
   everywhere("padding", passes::place_padding);
   const DType precision = options.precision.value_or(DType::F32);
-  if (precision == DType::I8) graph = apply_everywhere(*graph, passes::quantize_products);
+  const auto quantize = [&](const Graph& each) { return passes::quantize_products(each, machine); };
+  if (precision == DType::I8) graph = apply_everywhere(*graph, quantize);
   everywhere("bytes", [&](const Graph& each) { return passes::multiply_bytes(each, machine); });
   next("winograd", options.winograd ? apply_everywhere(*graph, passes::use_winograd) : std::move(graph));
   const auto halve = [&](const Graph& each) { return passes::halve_weights(each, precision); };
   next("halves", is_half(precision) ? apply_everywhere(*graph, halve) : std::move(graph));
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
-  everywhere("fold", passes::fold_constants);
+  passes::WeightPool pool;
+  passes::WeightPool* shared = has_bodies(*graph) ? &pool : nullptr;
+  everywhere("fold", [&](const Graph& each) { return passes::fold_constants(each, shared); });
   verify(*graph);
   return passes::fuse(*graph, options.fuse);
 }

@@ -67,9 +67,13 @@ std::vector<Body> bodies_of(const Primitive& primitive) {
   return bodies;
 }
 
+bool has_bodies(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(),
+                             [](const Node& node) { return !bodies_of(*node.primitive).empty(); });
+}
+
 std::unique_ptr<Graph> apply_everywhere(const Graph& graph, const Pass& pass) {
-  const auto has_bodies = [](const Node& node) { return !bodies_of(*node.primitive).empty(); };
-  if (std::ranges::none_of(graph.nodes(), has_bodies)) return pass(graph);
+  if (!has_bodies(graph)) return pass(graph);
   return pass(*rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& operands) {
     if (old->primitive->role() != Role::Control) return Value();
     const std::unique_ptr<Primitive> primitive = old->primitive->clone();

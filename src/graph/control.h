@@ -111,6 +111,8 @@ namespace supple {
 /// The graphs that a primitive runs, in the order of its attributes.
 std::vector<Body> bodies_of(const Primitive& primitive);
 
+bool has_bodies(const Graph& graph);
+
 using Pass = std::function<std::unique_ptr<Graph>(const Graph&)>;
 /// Applies `pass` to every body, innermost first, and then to the graph.
 std::unique_ptr<Graph> apply_everywhere(const Graph& graph, const Pass& pass);

@@ -58,8 +58,10 @@ Value Graph::add(const Primitive& primitive, std::vector<Value> operands) {
                                                                  << type.shape << " has a negative size");
   }
   const int id = static_cast<int>(nodes_.size());
-  const Value value(
-      &nodes_.emplace_back(Node{id, std::move(own), std::move(operands), std::move(type), source_, this}));
+  const bool varies = is_input || own->role() == Role::Control || own->defined_size() ||
+                      std::ranges::any_of(operands, [](Value operand) { return operand->varies; });
+  const Value value(&nodes_.emplace_back(
+      Node{id, std::move(own), std::move(operands), std::move(type), source_, this, varies}));
   by_hash_.emplace(hash, value);
   if (is_input) inputs_.push_back(value);
   return value;

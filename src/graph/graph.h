@@ -45,6 +45,8 @@ struct Node {
   /// Where it came from in the user's model, as messages should say it: `node "Add_3" (Add)`.
   std::string source;
   Graph* graph;
+  /// Whether an input or the host program has a part in it.
+  bool varies;
 };
 
 template <typename P>

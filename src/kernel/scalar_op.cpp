@@ -93,6 +93,7 @@ const auto kScalarOps = std::to_array<ScalarOpInfo>({
     {"shift_right", 2, Bits, Same, 1, nullptr, shift_right},
     {"dot_mixed", 2, Words, Same, 1, nullptr, dot_bytes<std::uint8_t>},
     {"dot_signed", 2, Words, Same, 1, nullptr, dot_bytes<std::int8_t>},
+    {"dot_small", 2, Words, Same, 1, nullptr, dot_bytes<std::uint8_t>},
     {"select", 3, Any, Same, 1, nullptr, nullptr},
     {"cast", 1, Any, Stated, 1, nullptr, nullptr},
     {"bitcast", 1, Numbers, Stated, 0, nullptr, nullptr},

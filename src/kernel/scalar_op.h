@@ -55,10 +55,17 @@ enum class ScalarOp : std::uint8_t {
   DotMixed,   ///< The sum of the products of four unsigned bytes of `a` and four signed bytes of `b`, each an
               ///< i32.
   DotSigned,  ///< The same with signed bytes in both.
+  DotSmall,   ///< DotMixed where the bytes of `b` are at most `kSmallByte` in magnitude, which x86 does
+              ///< faster.
   Select,
   Cast,
   Bitcast,
 };
+
+/// Two products of this and an unsigned byte fit in 16 bits.
+constexpr int kSmallByte = 64;
+
+constexpr bool is_byte_dot(ScalarOp op) { return op >= ScalarOp::DotMixed && op <= ScalarOp::DotSmall; }
 
 struct ScalarOpInfo {
   enum class Domain : std::uint8_t { Any, Numbers, Floats, Bits, Words };

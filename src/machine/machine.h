@@ -28,6 +28,8 @@ struct Machine {
   /// Whether to tune for the CPU that is compiling.
   bool is_host = false;
 
+  /// Whether `ScalarOp::DotSmall` is faster than `ScalarOp::DotMixed`.
+  bool favours_small_bytes() const { return architecture == "x86-64" && vector_bytes >= 32 && !dots_bytes; }
   /// The lanes of the vectors in loops over `dtype`. Narrow types take as many as float32, with which they
   /// mix.
   int lanes(DType dtype = DType::F32) const;

@@ -101,9 +101,7 @@ Value Region::rebuild(Value outside) {
     pending.pop_back();
     // What has symbolic sizes cannot be folded, so a loop would compute it at every step.
     const bool is_free = next->primitive->role() == Role::View || constant_shape(next.shape());
-    if (!is_free || next.as<Input>() != nullptr || next->primitive->role() == Role::Control ||
-        next->primitive->defined_size() || needed.size() > kMostNodes)
-      return {};
+    if (!is_free || next->varies || needed.size() > kMostNodes) return {};
     for (const Value& operand : next->operands) {
       if (needed.emplace(operand->id, operand).second) pending.push_back(operand);
     }

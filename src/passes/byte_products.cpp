@@ -58,6 +58,7 @@ double shift_between(DType from, DType to) {
 struct WeightWords {
   Tensor words;
   Tensor sums;
+  bool is_small = true;
 };
 
 /// `codes` is [groups, taps..., channels, columns], or a matrix.
@@ -82,14 +83,16 @@ WeightWords to_words(const Tensor& codes) {
         reinterpret_cast<std::uint32_t*>(result.sums.data()) + (row / (rows / groups) * columns);
     for (int64_t i = 0; i < columns; ++i) {
       to[4 * i] = from[i] ^ flip;
-      sums[i] += static_cast<std::uint32_t>(static_cast<std::int8_t>(from[i] ^ flip));
+      const auto code = static_cast<std::int8_t>(from[i] ^ flip);
+      sums[i] += static_cast<std::uint32_t>(code);
+      result.is_small &= code >= -kSmallByte && code <= kSmallByte;
     }
   }
   return result;
 }
 
 bool is_all_zero(Value value) {
-  const Tensor elements = reference::constant_value(value).value().dense();
+  const Tensor elements = reference::fold(value).dense();
   return std::all_of(elements.data(), elements.data() + elements.bytes(),
                      [](std::byte byte) { return byte == std::byte{0}; });
 }
@@ -116,11 +119,11 @@ class ByteProduct {
     match_signs();
     if (conv_ && !pad_with_zero_point(*conv_)) return {};
 
-    const WeightWords packed = to_words(reference::constant_value(right_.codes).value());
+    const WeightWords packed = to_words(reference::fold(right_.codes));
     const Value words = left_words();
     const Value left_zero = by_row(left_.zero);
     const Value column_sums = ops::constant(graph_, packed.sums);
-    Value total = multiply(words, packed.words) - left_zero * by_column(column_sums);
+    Value total = multiply(words, packed) - left_zero * by_column(column_sums);
     const Value right_zero = by_column(right_.zero + shift_between(right_.codes.dtype(), DType::I8));
     if (!is_all_zero(right_zero))
       total = total - right_zero * (row_sums(words) - left_zero * static_cast<double>(terms));
@@ -156,11 +159,11 @@ class ByteProduct {
     return graph_.add(Words(), {codes});
   }
 
-  Value multiply(Value words, const Tensor& weight) const {
+  Value multiply(Value words, const WeightWords& weight) const {
     Dot dot;
     Conv conv = conv_.value_or(Conv());
-    dot.term = conv.term = term_;
-    const std::vector<Value> operands = {words, ops::constant(graph_, weight)};
+    dot.term = conv.term = term_ == ScalarOp::DotMixed && weight.is_small ? ScalarOp::DotSmall : term_;
+    const std::vector<Value> operands = {words, ops::constant(graph_, weight.words)};
     return conv_ ? graph_.add(conv, operands) : graph_.add(dot, operands);
   }
 
@@ -171,7 +174,7 @@ class ByteProduct {
     shape.back() = 1;
     const Tensor ones(DType::I8, shape);
     std::memset(ones.data(), 1, ones.bytes());
-    return multiply(words, to_words(ones).words);
+    return multiply(words, to_words(ones));
   }
 
   // These two lay a value out to broadcast against the result, which for a convolution ends in [groups,

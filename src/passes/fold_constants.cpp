@@ -55,6 +55,22 @@ std::vector<Value> find_roots(const Graph& graph) {
 
 }  // namespace
 
+std::optional<Tensor> WeightPool::find_or_add(const Tensor& value, const Tensor& place) {
+  if (value.count() < kSmallElements || !value.is_dense()) return std::nullopt;
+  const auto bytes_of = [](const Tensor& tensor) {
+    return std::string_view(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
+  };
+  const size_t hash = std::hash<std::string_view>()(bytes_of(value));
+  for (auto [entry, end] = weights_.equal_range(hash); entry != end; ++entry) {
+    const Tensor& known = entry->second;
+    if (known.dtype() == value.dtype() && known.shape() == value.shape() &&
+        bytes_of(known) == bytes_of(value))
+      return known;
+  }
+  weights_.emplace(hash, place);
+  return std::nullopt;
+}
+
 std::vector<bool> constant_nodes(const Graph& graph) {
   std::vector<bool> constant(graph.nodes().size());
   // Broadcasts of constants. One that is too large to store may still scale a weight of its own size.
@@ -90,7 +106,7 @@ std::vector<bool> constant_nodes(const Graph& graph) {
   return constant;
 }
 
-std::unique_ptr<Graph> fold_constants(const Graph& graph) {
+std::unique_ptr<Graph> fold_constants(const Graph& graph, WeightPool* pool) {
   std::set<const Storage*> sources;
   for (const Node& node : graph.nodes()) {
     const auto* constant = Value(&node).as<Constant>();
@@ -99,9 +115,10 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph) {
 
   // Weights lie in the order of their use, so that prefetching past the end of one reaches the next.
   std::vector<Value> roots = find_roots(graph);
+  std::ranges::reverse(roots);
   std::map<int, size_t> offsets;
   size_t total = 0;
-  for (const Value& root : std::views::reverse(roots)) {
+  for (const Value& root : roots) {
     offsets[root->id] = total;
     total += round_up(count_of(root) * size_of(root.dtype()), kAlignment);
   }
@@ -109,11 +126,14 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph) {
 
   // The largest go first, while there is most room for their temporary copies.
   std::ranges::stable_sort(roots, std::greater(), count_of);
-  std::unordered_map<int, Tensor> values;
+  reference::Folded values;
   for (const Value& root : roots) {
-    const Tensor value = reference::fold(root);
-    values[root->id] = Tensor(value.dtype(), value.shape(), weights->data() + offsets[root->id], weights);
-    value.copy_to(values[root->id]);
+    const Tensor value = reference::fold(root, values);
+    const Tensor place(value.dtype(), value.shape(), weights->data() + offsets[root->id], weights);
+    // The pages of a place that is never written take no memory.
+    const std::optional<Tensor> earlier = pool != nullptr ? pool->find_or_add(value, place) : std::nullopt;
+    if (!earlier) value.copy_to(place);
+    values[root->id] = earlier.value_or(place);
     if (value.count() < kSmallElements) continue;
     for (const Storage* source : sources) source->evict();
   }

@@ -25,7 +25,7 @@ constexpr int64_t kFewestChannels = 16;
 
 /// A dense, aligned copy of a constant float32 value. The pages of the file that it came from are given back.
 Tensor read_weight(Value weight) {
-  const Tensor source = reference::constant_value(weight).value();
+  const Tensor source = reference::fold(weight);
   Tensor copy(DType::F32, source.shape());
   source.copy_to(copy);
   if (source.owner()) source.owner()->evict();
@@ -37,7 +37,7 @@ std::span<const float> floats_of(const Tensor& tensor) {
 }
 
 /// Null if the weight is not finite.
-Value quantize_weight(Value weight) {
+Value quantize_weight(Value weight, float greatest_code) {
   const Tensor tensor = read_weight(weight);
   const std::span<const float> values = floats_of(tensor);
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return {};
@@ -45,7 +45,7 @@ Value quantize_weight(Value weight) {
   std::vector<float> scales(columns, FLT_MIN);
   for (size_t row = 0; row < values.size(); row += columns) {
     for (size_t i = 0; i < columns; ++i)
-      scales[i] = std::max(scales[i], std::abs(values[row + i]) / INT8_MAX);
+      scales[i] = std::max(scales[i], std::abs(values[row + i]) / greatest_code);
   }
   const Tensor codes(DType::I8, tensor.shape());
   auto* code = reinterpret_cast<std::int8_t*>(codes.data());
@@ -92,7 +92,7 @@ bool is_large_float(Value weight) {
 
 }  // namespace
 
-std::unique_ptr<Graph> quantize_products(const Graph& graph) {
+std::unique_ptr<Graph> quantize_products(const Graph& graph, const Machine& machine) {
   const std::vector<bool> constant = constant_nodes(graph);
   std::map<int, Value> weights;
   return rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& operands) {
@@ -107,7 +107,8 @@ std::unique_ptr<Graph> quantize_products(const Graph& graph) {
     const int bits = narrow_bits(weight);
     Value& quantized = weights[weight->id];
     if (!quantized && bits > 0 && bits <= 8) quantized = as_quantized(weight) ? weight : Value();
-    if (!quantized && (bits == 0 || bits > 8)) quantized = quantize_weight(weight);
+    if (!quantized && (bits == 0 || bits > 8))
+      quantized = quantize_weight(weight, machine.favours_small_bytes() ? kSmallByte : INT8_MAX);
     if (!quantized) return Value();
     if (conv == nullptr) return into.add(Dot(), {quantize_values(x, x, x.rank() - 1), quantized});
     Conv unpadded = *conv;

@@ -48,7 +48,7 @@ Runs compact_runs(Value value) {
   if (varies_along(value, 1)) {
     run = kLongestRun;
     while (run >= kShortestRun && !has_runs(value, run)) run /= 2;
-    if (run < kShortestRun) return {reference::constant_value(value).value(), 1};
+    if (run < kShortestRun) return {reference::fold(value), 1};
   }
   shape[1] = ceil_div(shape[1], run);
   auto [statement, at] = statement_over("runs", shape);
@@ -57,7 +57,7 @@ Runs compact_runs(Value value) {
   const Value source = behind_views(value);
   const Kernel kernel{
       "runs", {{tensor_name(source), source->type}}, {{"runs", {value.dtype(), shape}}}, {}, {statement}, {}};
-  return {reference::run(kernel, {reference::constant_value(source).value()}, {})[0], run};
+  return {reference::run(kernel, {reference::fold(source)}, {})[0], run};
 }
 
 }  // namespace supple::passes

@@ -78,11 +78,12 @@ std::optional<Tensor> rearrange(Value value, const Tensor& x, const Bindings& si
 /// A node and all that it depends on, by id.
 using Ancestry = std::map<int, Value>;
 
-std::optional<Ancestry> foldable_ancestry(Value value) {
+std::optional<Ancestry> foldable_ancestry(Value value, const Folded& known = {}) {
   Ancestry needed = {{value->id, value}};
   for (std::vector<Value> pending = {value}; !pending.empty();) {
     const Value next = pending.back();
     pending.pop_back();
+    if (known.contains(next->id)) continue;
     if (!is_foldable(next)) return std::nullopt;
     for (const Value& operand : next->operands) {
       if (needed.emplace(operand->id, operand).second) pending.push_back(operand);
@@ -102,9 +103,13 @@ bool is_affordable(const Ancestry& nodes) {
   return allowance >= 0;
 }
 
-Tensor compute_last(const Ancestry& nodes) {
-  std::unordered_map<int, Tensor> values;
+Tensor compute_last(const Ancestry& nodes, const Folded& known = {}) {
+  Folded values;
   for (const auto& [id, node] : nodes) {
+    if (const auto found = known.find(id); found != known.end()) {
+      values[id] = found->second;
+      continue;
+    }
     std::vector<Tensor> operands;
     for (const Value& operand : node->operands) operands.push_back(values[operand->id]);
     try {
@@ -128,9 +133,7 @@ Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& siz
 }
 
 bool is_foldable(Value value) {
-  if (value.as<Input>() != nullptr || value->primitive->defined_size() ||
-      value->primitive->role() == Role::Control || !constant_shape(value.shape()))
-    return false;
+  if (value->varies || !constant_shape(value.shape())) return false;
   return std::ranges::all_of(value->primitive->read_attributes(), [&](const Attribute& attribute) {
     auto* const* shape = std::get_if<Shape*>(&attribute.field);
     return shape == nullptr || constant_shape(value.graph().facts().simplify(**shape));
@@ -142,10 +145,10 @@ std::optional<Tensor> constant_value(Value value) {
   return needed && is_affordable(*needed) ? std::optional(compute_last(*needed)) : std::nullopt;
 }
 
-Tensor fold(Value value) {
-  const std::optional<Ancestry> needed = foldable_ancestry(value);
+Tensor fold(Value value, const Folded& known) {
+  const std::optional<Ancestry> needed = foldable_ancestry(value, known);
   if (!needed) SUPPLE_BUG("a value that is folded depends on more than constants");
-  return compute_last(*needed);
+  return compute_last(*needed, known);
 }
 
 }  // namespace supple::reference

@@ -13,6 +13,8 @@ enum class Mode : std::uint8_t {
 
 /// The value of each size symbol.
 using Bindings = DimMap<Dim>;
+/// The values of nodes that have been folded already, by id.
+using Folded = std::unordered_map<int, Tensor>;
 
 /// Runs a kernel, taking its symbols from `sizes`. Throws InputError when a Check fails.
 std::vector<Tensor> run(const Kernel& kernel, const std::vector<Tensor>& inputs, const Bindings& sizes,
@@ -30,7 +32,7 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<Tensor>& inputs, M
 std::optional<Tensor> constant_value(Value value);
 
 /// The same at any cost, for a node that is known to depend on constants alone.
-Tensor fold(Value value);
+Tensor fold(Value value, const Folded& known = {});
 
 /// Whether a node needs nothing but its operands to be computed at compile time.
 bool is_foldable(Value value);

@@ -37,8 +37,7 @@ int64_t split_blocks(Nest& nest) {
 }
 
 bool multiplies(const Expr& term) {
-  using enum ScalarOp;
-  return term->kind == ExprKind::Apply && (term->op == Mul || term->op == DotMixed || term->op == DotSigned);
+  return term->kind == ExprKind::Apply && (term->op == ScalarOp::Mul || is_byte_dot(term->op));
 }
 
 }  // namespace

@@ -51,9 +51,10 @@ def constant_bytes(model, tmp_path, *flags):
 
 
 @pytest.mark.parametrize("target", runnable_targets())
-def test_bytes_never_saturate(target):
-    weight = np.full((40, 70), 127, np.int8)
-    weight[:, ::2] = -128
+@pytest.mark.parametrize(("least", "greatest"), [(-128, 127), (-64, 64), (-65, 64)])
+def test_bytes_never_saturate(target, least, greatest):
+    weight = np.full((40, 70), greatest, np.int8)
+    weight[:, ::2] = least
     model = supple.compile(build("uint8[a, 40] x", "y = MatMulInteger(x, w)", w=weight), target=target)
     x = np.full((9, 40), 255, np.uint8)
     assert_same(model(x), x.astype(np.int32) @ weight.astype(np.int32))

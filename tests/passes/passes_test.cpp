@@ -35,6 +35,8 @@ void expect_rewrite(const Pass& pass, std::string_view before, std::string_view 
   for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(agree(actual[i], expected[i]));
 }
 
+std::unique_ptr<Graph> fold_constants(const Graph& graph) { return passes::fold_constants(graph); }
+
 void expect_unchanged(const Pass& pass, std::string_view text) {
   const std::unique_ptr<Graph> graph = parse_graph(text);
   EXPECT_EQ(normal_text(*pass(*graph)), normal_text(*graph));
@@ -208,7 +210,7 @@ TEST(SharpenIndices, WidensAFunctionOnlyIfItsResultIsTruncated) {
 }
 
 TEST(FoldConstants, ComputesWhatNeedsNoInput) {
-  expect_rewrite(passes::fold_constants, R"(
+  expect_rewrite(fold_constants, R"(
     x = input(f32[2, 2])
     w = constant(f32[2, 2]{1.0, 2.0, 3.0, 4.0})
     turned = transpose(w, [1, 0])
@@ -224,7 +226,7 @@ TEST(FoldConstants, ComputesWhatNeedsNoInput) {
 }
 
 TEST(FoldConstants, DoesNotBlowASmallConstantUp) {
-  expect_unchanged(passes::fold_constants, R"(
+  expect_unchanged(fold_constants, R"(
     row = constant(f32[1, 2]{1.0, 2.0})
     rows = broadcast(row, [1000000, 2])
     y = scan(rows, op=add, axis=0)

@@ -88,7 +88,7 @@ class Emitter {
   llvm::Value* emit_operation(const Expr& expr);
   llvm::Value* emit_float_operation(ScalarOp op, const std::vector<llvm::Value*>& x);
   llvm::Value* emit_integer_operation(ScalarOp op, const std::vector<llvm::Value*>& x, bool is_signed);
-  /// `total` plus a DotMixed or DotSigned (byte_dots.cpp).
+  /// `total` plus a dot product of bytes (byte_dots.cpp).
   llvm::Value* emit_byte_dot(const Expr& dot, llvm::Value* total);
   llvm::Value* emit_cast(llvm::Value* value, DType from, DType to, int lanes);
   llvm::Value* call_library(std::string_view name, const std::vector<llvm::Value*>& x);

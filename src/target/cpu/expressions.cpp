@@ -16,9 +16,7 @@ namespace intrinsic = llvm::Intrinsic;
 constexpr std::array kLibraryFunctions = {SUPPLE_MATH_FUNCTIONS(SUPPLE_NAME, SUPPLE_NAME)};
 #undef SUPPLE_NAME
 
-bool is_byte_dot(const Expr& expr) {
-  return expr->kind == ExprKind::Apply && (expr->op == ScalarOp::DotMixed || expr->op == ScalarOp::DotSigned);
-}
+bool is_byte_dot(const Expr& expr) { return expr->kind == ExprKind::Apply && supple::is_byte_dot(expr->op); }
 
 llvm::Type* with_lanes(llvm::Type* type, int lanes) {
   return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
