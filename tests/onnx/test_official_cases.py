@@ -1,134 +1,106 @@
-"""ONNX's own node tests, for every operator that docs/onnx.md lists."""
+"""ONNX's own node tests: each passes or is refused, and none gives a wrong value."""
 
 import re
-import warnings
-from pathlib import Path
+import unittest
 
-import numpy as np
 import onnx
+import onnx.backend.test
 import pytest
 import supple
-from onnx import TensorProto, helper, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
+from supple import _native
 
-from tests.onnx.support import assert_same
+from tests.onnx.official_cases import (
+    DISPUTED,
+    ROUNDED,
+    all_cases,
+    check,
+    has_strings,
+    is_among,
+    is_numeric,
+    name_of,
+)
+from tests.onnx.operators_page import PAGE
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
-OPERATORS = set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", MANUAL.split("\n## ")[1], re.MULTILINE))))
+CASES = all_cases()
 
-# Inputs that decide a rank or an axis, which must be constants.
-CONSTANT_INPUTS = {
-    **{name: 1 for name in OPERATORS if name.startswith("Reduce")},
-    **{"CumProd": 1, "CumSum": 1, "Dropout": 2, "If": 0, "Pad": 3, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1},
-}
-
-# Operators whose first input is absent, or decides a rank by its shape.
-FIXED_FIRST_INPUT = {"Constant", "ConstantOfShape", "If"}
-
-# Cases that must raise UnsupportedError, and the cause that it must give.
-REFUSED = {
-    r"FLOAT[468]|U?INT[24]\b|U?INT[24]_|string": "the element type .* is not supported",
-    r"_(seq|sequence|opt)$": "sequences, maps and optionals|the operator is not supported",
-    r"training_dropout|training_mode": "training.mode",
-    r"antialias": "antialias",
-}
+UNSUPPORTED_OPERATORS = {"ImageDecoder", "TreeEnsemble"}
 
 
-# Cases whose expected values Supple does not give, and why.
-DISPUTED = {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts what hangs over the end as padding, unlike ONNX Runtime"
-    ),
-}
+def refusal(case):
+    """The cause for which a case must be refused, or None."""
+    if has_strings(case):
+        return "the element type string is not supported"
+    if any(node.op_type in UNSUPPORTED_OPERATORS for node in case.model.graph.node):
+        return "the operator is not supported"
+    return None
 
 
-def collect_cases():
-    """The cases of one listed operator. The rest spell a function out, and only repeat its parts."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = collect_testcases()
-    return [
-        case
-        for case in cases
-        if "_expanded" not in case.name and all(node.op_type in OPERATORS for node in case.model.graph.node)
-    ]
+PASSING = [case for case in CASES if not refusal(case) and not is_among(case, DISPUTED | ROUNDED)]
+# An operator has many similar cases, so a share of them is enough for the variations.
+VARIED = [case for case in PASSING if "_expanded" not in case.name and is_numeric(case)][::2]
 
 
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
-
-
-def prepare(case):
-    """The case's model and feeds, with the inputs that must be constant moved into the model."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    feeds = dict(zip((value.name for value in model.graph.input), case.data_sets[0][0], strict=True))
-    for node in model.graph.node:
-        position = CONSTANT_INPUTS.get(node.op_type, len(node.input))
-        for name in feeds.keys() & node.input[position : position + 1]:
-            model.graph.initializer.append(numpy_helper.from_array(as_array(feeds.pop(name)), name))
-    return model, feeds
+@pytest.mark.parametrize("case", CASES, ids=name_of)
+def test_case(case):
+    if cause := refusal(case):
+        with pytest.raises(supple.UnsupportedError, match=cause):
+            check(case)
+    elif is_among(case, DISPUTED):
+        # Its dtypes and shapes must still be right.
+        with pytest.raises(AssertionError, match=r"Not equal to tolerance|Arrays are not equal"):
+            check(case)
+    else:
+        check(case, atol=1e-3 if is_among(case, ROUNDED) else 0)
 
 
 def state_defaults(model):
     """Spells out each default attribute, as some exporters do: an operator must accept all of its own."""
-    opset = next(entry.version for entry in model.opset_import if not entry.domain)
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
     for node in model.graph.node:
         stated = {attribute.name for attribute in node.attribute}
-        for name, attribute in onnx.defs.get_schema(node.op_type, opset).attributes.items():
+        schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
+        for name, attribute in schema.attributes.items():
             if name not in stated and attribute.default_value.type:
                 node.attribute.append(attribute.default_value)
 
 
 def free_dimensions(model):
     """Gives each dimension of the first input a symbol of its own."""
-    for axis, dim in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
-        dim.dim_param = f"size{axis}"
+    for value in model.graph.input[:1]:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"size{axis}"
 
 
-CASES = collect_cases()
+@pytest.mark.parametrize("case", VARIED, ids=name_of)
+def test_case_with_stated_defaults_and_free_dimensions(case):
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    state_defaults(model)
+    free_dimensions(model)
+    check(case, model)
+
+
+def test_nearly_all_numeric_cases_pass():
+    assert sum(map(is_numeric, PASSING)) >= 0.95 * sum(map(is_numeric, CASES))
+
+
+def test_each_dispute_applies_to_some_case():
+    for pattern in DISPUTED | ROUNDED:
+        assert any(is_among(case, [pattern]) for case in CASES), pattern
 
 
 @pytest.mark.parametrize(
-    "position", range(len(CASES)), ids=[case.name.removeprefix("test_") for case in CASES]
+    "backend", [supple.onnx_backend, supple.onnx_backend.Backend], ids=["module", "class"]
 )
-def test_case(position, request):
-    case = CASES[position]
-    if reason := DISPUTED.get(case.name):
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-    model, feeds = prepare(case)
-    for pattern, cause in REFUSED.items():
-        if re.search(pattern, case.name):
-            with pytest.raises(supple.UnsupportedError, match=cause):
-                supple.compile(model)
-            return
-    # An operator has many similar cases, so they take turns at each variation.
-    if position % 2 == 1:
-        state_defaults(model)
-    if position % 3 != 0 and model.graph.node[0].op_type not in FIXED_FIRST_INPUT:
-        free_dimensions(model)
-    results = supple.compile(model).run({name: as_array(value) for name, value in feeds.items()})
-    for actual, expected in zip(results.values(), case.data_sets[0][1], strict=True):
-        # The expected 16-bit values are rounded after every step, and Supple's only at the end.
-        rtol = {"float16": 4e-3, "bfloat16": 2e-2}.get(actual.dtype.name, 0)
-        assert_same(actual, as_array(expected), max(case.rtol, rtol), max(case.atol, 1e-6))
+def test_onnx_s_own_runner_takes_the_backend(backend):
+    runner = onnx.backend.test.BackendTest(backend, __name__)
+    tests = runner.test_cases["OnnxBackendNodeModelTest"]
+    result = unittest.TestResult()
+    unittest.TestSuite(map(tests, ["test_add_cpu", "test_sequence_insert_at_back_cpu"])).run(result)
+    assert (result.testsRun, result.errors, result.failures, result.skipped) == (2, [], [], [])
 
 
-def test_each_refusal_applies_to_some_case():
-    for pattern in REFUSED:
-        assert any(re.search(pattern, case.name) for case in CASES), pattern
-
-
-def test_the_manual_lists_exactly_the_supported_operators():
-    names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    # Each node is looked up, though its inputs come from one that cannot be compiled.
-    unknown = helper.make_node("Unknown", [], ["blocked"])
-    supported = set()
-    for name in names:
-        node = helper.make_node(name, ["blocked"] * 5, ["y"])
-        graph = helper.make_graph([unknown, node], "test", [], [onnx.ValueInfoProto(name="y")])
-        with pytest.raises(supple.Error) as error:
-            supple.compile(helper.make_model(graph))
-        if f"({name}): the operator is not supported" not in str(error.value):
-            supported.add(name)
-    assert supported == OPERATORS
+def test_the_page_lists_exactly_the_supported_operators():
+    section = PAGE.read_text().partition("## Supported")[2].partition("\n## ")[0]
+    listed = re.findall(r"^\| `(\S+)`", section, re.MULTILINE)
+    assert listed == list(_native.operators()), "run `make operators-page`"

@@ -1,0 +1,83 @@
+"""ONNX's own node cases, and how one is run and judged."""
+
+import warnings
+from fnmatch import fnmatchcase
+from functools import cache
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from supple import onnx_backend
+
+from tests.onnx.support import assert_same
+
+# Cases whose expected values Supple does not give, and why.
+DISPUTED = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "It counts what hangs over the padded end as padding. ONNX Runtime does not."
+    ),
+    "bernoulli*": "It expects NumPy's random numbers.",
+    "training_dropout": "It expects NumPy's random numbers.",
+    "training_dropout_mask": "It expects NumPy's random numbers.",
+    "training_dropout_default*": "It expects NumPy's random numbers.",
+}
+# Cases that differ only by rounding, in ways that their own tolerance does not allow.
+ROUNDED = {
+    "dft_inverse": "It expects the rounding error of a float32 FFT where the exact result is 0.",
+    "dft_inverse_opset19": "It expects the rounding error of a float32 FFT where the exact result is 0.",
+    "logsoftmax_small_log_probability_*_expanded*": (
+        "Its graph rounds the result away in `log(1 + x)`, as it does in `onnx.reference`."
+    ),
+    "attention_4d_causal_fp16_expanded": "Two of its elements are off by a float16 rounding or two.",
+}
+
+
+@cache
+def all_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases()
+
+
+def name_of(case):
+    return case.name.removeprefix("test_")
+
+
+def is_among(case, patterns):
+    return any(fnmatchcase(name_of(case), pattern) for pattern in patterns)
+
+
+def _types(case):
+    return [value.type for value in (*case.model.graph.input, *case.model.graph.output)]
+
+
+def has_strings(case):
+    return any(kind.tensor_type.elem_type == TensorProto.STRING for kind in _types(case))
+
+
+def is_numeric(case):
+    """Whether all its inputs and outputs are tensors of numbers."""
+    return all(kind.HasField("tensor_type") for kind in _types(case)) and not has_strings(case)
+
+
+def _assert_expected(actual, expected, rtol, atol):
+    if isinstance(expected, list | tuple):
+        assert isinstance(actual, list | tuple)
+        assert len(actual) == len(expected)
+        for pair in zip(actual, expected, strict=True):
+            _assert_expected(*pair, rtol, atol)
+    elif expected is None:
+        assert actual is None
+    else:
+        expected = (
+            numpy_helper.to_array(expected) if isinstance(expected, TensorProto) else np.asarray(expected)
+        )
+        # As in ONNX's own runner, bfloat16 may be off by two units in the last place.
+        assert_same(actual, expected, max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol, atol)
+
+
+def check(case, model=None, atol=0):
+    """Runs a case, on its own model or on a variation of it. Raises AssertionError on a wrong value."""
+    prepared = onnx_backend.prepare(model or case.model, threads=1)
+    for inputs, expected in case.data_sets:
+        _assert_expected(prepared.run(list(inputs)), list(expected), case.rtol, max(case.atol, atol))
