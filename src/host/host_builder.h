@@ -15,7 +15,8 @@ class HostBuilder {
         arena_(plan.begin()),
         kernels_(kernels),
         artifact_(artifact),
-        builder_(function_) {}
+        builder_(function_),
+        last_use_(last_uses(program)) {}
 
   loop::Block build();
 
@@ -31,6 +32,8 @@ class HostBuilder {
   bool is_known(const Dim& dim) const;
   /// Fails on a shape so large that its byte count, or a sum of several, could wrap around.
   void check_size(const TensorType& type);
+  /// A slot of the host's memory, from the present step to `last_step`.
+  int64_t reserve_slot(int last_step);
   void allocate(const Arena& arena);
   /// Constants are fetched, and outputs allocated, when they are first needed.
   Dim address_of(int position);
@@ -49,15 +52,17 @@ class HostBuilder {
   void hold(const Handle& handle, const Dim& address, const Shape& shape);
   /// The value that a variable has now.
   Dim settle(const Expr& variable);
-  void run_control(const ProgramStep& step);
+  void run_control(const ProgramStep& step, int position);
   /// Runs a body between `enter` and `leave`, and then forgets what holds only inside it.
   void run_body(const ProgramBody& body, const std::function<void()>& enter,
                 const std::function<void()>& leave);
-  std::vector<Handle> run_branch(const primitives::If& choice, const std::vector<ProgramBody>& bodies);
+  std::vector<Handle> run_branch(const primitives::If& choice, const std::vector<ProgramBody>& bodies,
+                                 int last_step);
   std::vector<Handle> run_loop(const primitives::While& loop, const ProgramStep& step,
-                               const ProgramBody& body);
+                               const ProgramBody& body, int last_step);
   /// Where step `number` writes its part of a stack.
-  Dim extend_stack(const Handle& stack, const TensorType& part, const Dim& number, const ProgramStep& step);
+  Dim extend_stack(const Handle& stack, const Dim& slot, const TensorType& part, const Dim& number,
+                   const ProgramStep& step);
 
   /// What holds at this point of the program.
   struct Scope {
@@ -75,6 +80,7 @@ class HostBuilder {
   Artifact& artifact_;
   loop::Function function_;
   loop::Builder builder_;
+  std::vector<int> last_use_;
   Scope scope_;
   /// For each symbol of the signature, the input that gave it its value.
   DimMap<std::string> binders_;
@@ -82,7 +88,8 @@ class HostBuilder {
   std::map<int, int64_t> constants_;
   /// How to allocate each result of a body.
   std::map<int, std::function<Dim()>> allocators_;
-  int64_t slots_ = 0;
+  /// Each slot of the host's memory, by the last step that needs it.
+  std::multimap<int, int64_t> slots_;
 };
 
 }  // namespace supple

@@ -26,15 +26,16 @@ Dim HostBuilder::settle(const Expr& variable) {
   return symbol;
 }
 
-void HostBuilder::run_control(const ProgramStep& step) {
+void HostBuilder::run_control(const ProgramStep& step, int position) {
   const ProgramControl& control = step.control.value();
   std::vector<Handle> results;
   if (const auto* draw = dynamic_cast<const primitives::Draw*>(control.primitive.get())) {
     define(draw->size, call(HostFunction::Draw, "key", {draw->reproducible ? 1 : 0}));
   } else if (const auto* loop = dynamic_cast<const primitives::While*>(control.primitive.get())) {
-    results = run_loop(*loop, step, control.bodies[0]);
+    results = run_loop(*loop, step, control.bodies[0], last_use_of_results(program_, position, last_use_));
   } else {
-    results = run_branch(dynamic_cast<const primitives::If&>(*control.primitive), control.bodies);
+    results = run_branch(dynamic_cast<const primitives::If&>(*control.primitive), control.bodies,
+                         last_use_of_results(program_, position, last_use_));
   }
   for (const ProgramControl::Size& size : control.sizes)
     define(size.symbol, results[size.result].sizes[size.axis]);
@@ -57,15 +58,18 @@ void HostBuilder::run_body(const ProgramBody& body, const std::function<void()>&
 }
 
 std::vector<HostBuilder::Handle> HostBuilder::run_branch(const primitives::If& choice,
-                                                         const std::vector<ProgramBody>& bodies) {
+                                                         const std::vector<ProgramBody>& bodies,
+                                                         int last_step) {
   std::vector<Handle> handles;
-  for (const int result : bodies[0].results)
+  Integers slots;
+  for (const int result : bodies[0].results) {
     handles.push_back(new_handle(program_.buffers[result].type.rank()));
-  const int64_t first_slot = std::exchange(slots_, slots_ + std::ssize(handles));
+    slots.push_back(reserve_slot(last_step));
+  }
   const auto run = [&](const ProgramBody& body) {
     const auto enter = [&] {
       for (int64_t i = 0; i < std::ssize(handles); ++i) {
-        allocators_[body.results[i]] = [this, slot = first_slot + i,
+        allocators_[body.results[i]] = [this, slot = slots[i],
                                         bytes = program_.buffers[body.results[i]].type.bytes()] {
           return call(HostFunction::Allocate, "result", {slot, bytes, 0});
         };
@@ -82,7 +86,7 @@ std::vector<HostBuilder::Handle> HostBuilder::run_branch(const primitives::If& c
   return handles;
 }
 
-Dim HostBuilder::extend_stack(const Handle& stack, const TensorType& part, const Dim& number,
+Dim HostBuilder::extend_stack(const Handle& stack, const Dim& slot, const TensorType& part, const Dim& number,
                               const ProgramStep& step) {
   for (int axis = 0; axis < part.rank(); ++axis) {
     if (part.shape[axis].is_constant()) continue;
@@ -93,7 +97,7 @@ Dim HostBuilder::extend_stack(const Handle& stack, const TensorType& part, const
                 << part.shape[axis]);
   }
   const Dim kept = number * part.bytes();
-  const Dim start = call(HostFunction::Allocate, "stack", {slots_++, kept + part.bytes(), kept});
+  const Dim start = call(HostFunction::Allocate, "stack", {slot, kept + part.bytes(), kept});
   Shape shape = part.shape;
   shape.insert(shape.begin(), number + 1);
   hold(stack, start, shape);
@@ -101,11 +105,15 @@ Dim HostBuilder::extend_stack(const Handle& stack, const TensorType& part, const
 }
 
 std::vector<HostBuilder::Handle> HostBuilder::run_loop(const primitives::While& loop, const ProgramStep& step,
-                                                       const ProgramBody& body) {
+                                                       const ProgramBody& body, int last_step) {
   const auto type_of = [&](int buffer) -> const TensorType& { return program_.buffers[buffer].type; };
   const size_t carried = body.carried.size();
   std::vector<Handle> handles;
+  Shape slots;
   for (size_t i = 0; i < body.results.size(); ++i) {
+    const int64_t first = reserve_slot(last_step);
+    // For what is carried, two slots take turns, since a step reads what the one before wrote.
+    slots.push_back(i < carried ? first + (reserve_slot(last_step) - first) * mod(loop.number, 2) : first);
     const int rank = type_of(body.results[i]).rank() + (i < carried ? 0 : 1);
     handles.push_back(new_handle(rank));
     hold(handles[i], i < carried ? address_of(step.inputs[i]) : 0,
@@ -128,10 +136,9 @@ std::vector<HostBuilder::Handle> HostBuilder::run_loop(const primitives::While& 
     }
     for (size_t i = 0; i < handles.size(); ++i) {
       allocators_[body.results[i]] = [&, i] {
-        if (i >= carried) return extend_stack(handles[i], type_of(body.results[i]), loop.number, step);
-        // Two slots take turns, since a step reads what the one before wrote.
-        const Dim slot = std::exchange(slots_, slots_ + 2) + mod(loop.number, 2);
-        return call(HostFunction::Allocate, "carried", {slot, type_of(body.results[i]).bytes(), 0});
+        if (i >= carried)
+          return extend_stack(handles[i], slots[i], type_of(body.results[i]), loop.number, step);
+        return call(HostFunction::Allocate, "carried", {slots[i], type_of(body.results[i]).bytes(), 0});
       };
     }
   };

@@ -128,13 +128,26 @@ void HostBuilder::check_size(const TensorType& type) {
                                                         << type.shape << " is too large");
 }
 
+int64_t HostBuilder::reserve_slot(int last_step) {
+  const auto present = static_cast<int>(artifact_.steps.size()) - 1;
+  // The one that was given up last is the likeliest to be in cache.
+  const auto busy = slots_.lower_bound(present);
+  const int64_t slot = busy == slots_.begin() ? std::ssize(slots_) : slots_.extract(std::prev(busy)).mapped();
+  slots_.emplace(last_step, slot);
+  return slot;
+}
+
 void HostBuilder::allocate(const Arena& arena) {
+  int last_step = 0;
   for (const Slot& slot : arena.slots) {
-    for (const int buffer : slot.buffers) check_size(program_.buffers[buffer].type);
+    for (const int buffer : slot.buffers) {
+      check_size(program_.buffers[buffer].type);
+      last_step = std::max(last_step, last_use_[buffer]);
+    }
   }
   std::vector<Dim> offsets = {0};
   for (const Slot& slot : arena.slots) offsets.push_back(builder_.let("offset", offsets.back() + slot.bytes));
-  const Dim start = call(HostFunction::Allocate, "arena", {slots_++, offsets.back(), 0});
+  const Dim start = call(HostFunction::Allocate, "arena", {reserve_slot(last_step), offsets.back(), 0});
   for (size_t i = 0; i < arena.slots.size(); ++i) {
     for (const int buffer : arena.slots[i].buffers) scope_.addresses[buffer] = start + offsets[i];
   }
@@ -182,7 +195,7 @@ void HostBuilder::run_steps(int end) {
     const ProgramStep& step = program_.steps[position];
     artifact_.steps.push_back({step.kernel.name, step.sources});
     if (arena_ != plan_.end() && arena_->first_step == position) allocate(*arena_++);
-    step.control ? run_control(step) : run_kernel(step, position);
+    step.control ? run_control(step, position) : run_kernel(step, position);
   }
 }
 

@@ -27,13 +27,34 @@ std::vector<int>::iterator best_slot(std::vector<int>& free, const std::vector<S
 
 }  // namespace
 
-MemoryPlan plan_memory(const Program& program) {
+int last_use_of_results(const Program& program, int position, const std::vector<int>& last_use) {
+  const ProgramStep& step = program.steps[position];
+  int last = step.control.value().bodies.back().end - 1;
+  for (const int buffer : step.outputs) last = std::max(last, last_use[buffer]);
+  return last;
+}
+
+std::vector<int> last_uses(const Program& program) {
   std::vector<int> last_use(program.buffers.size(), -1);
   for (int position = 0; position < std::ssize(program.steps); ++position) {
     for (const int buffer : program.steps[position].inputs) last_use[buffer] = position;
     for (const int buffer : program.steps[position].outputs) last_use[buffer] = position;
   }
+  for (auto position = static_cast<int>(program.steps.size()); position-- > 0;) {
+    const ProgramStep& step = program.steps[position];
+    if (!step.control || step.control->bodies.empty()) continue;
+    const ProgramBody& body = step.control->bodies.back();
+    const int results = last_use_of_results(program, position, last_use);
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      int& last = last_use[step.inputs[i]];
+      last = std::max(last, i < body.carried.size() ? results : body.end - 1);
+    }
+  }
+  return last_use;
+}
 
+MemoryPlan plan_memory(const Program& program) {
+  const std::vector<int> last_use = last_uses(program);
   // An arena's sizes must be known, and its steps run, whenever it is allocated.
   std::set<int> starts;
   for (int position = 0; position < std::ssize(program.steps); ++position) {

@@ -22,6 +22,12 @@ struct Arena {
 
 using MemoryPlan = std::vector<Arena>;
 
+/// For each buffer, the last step at which its memory may be read. What a loop takes lasts through its body,
+/// and what it starts from as long as its results, which are that very memory if it takes no step.
+std::vector<int> last_uses(const Program& program);
+/// The last step that needs the results of the branch or loop at `position`.
+int last_use_of_results(const Program& program, int position, const std::vector<int>& last_use);
+
 /// Places the temporaries by their live ranges, for all sizes at once.
 MemoryPlan plan_memory(const Program& program);
 

@@ -15,8 +15,8 @@ std::string name_in(const std::vector<KernelTensor>& tensors, const std::vector<
 bool can_overwrite(const Program& program, int output, int input) {
   bool written = false;
   for (const ProgramStep& step : program.steps) {
-    // Steps under control run in another order, and a routine's reads are not known.
-    if (step.control || (!step.kernel.routine.empty() && std::ranges::count(step.inputs, input) != 0))
+    // What a body or a routine reads of its operands, and when, is not known.
+    if ((step.control || !step.kernel.routine.empty()) && std::ranges::count(step.inputs, input) != 0)
       return false;
     const std::string target = name_in(step.kernel.outputs, step.outputs, output);
     const std::string source = name_in(step.kernel.inputs, step.inputs, input);
@@ -53,7 +53,7 @@ void read_through_output(ProgramStep& step, int output, int input) {
 /// Whether all that a step does is to assign elements to themselves, as the copy that starts a scatter does
 /// once it runs in place.
 bool does_nothing(const ProgramStep& step) {
-  return !step.defines && step.kernel.routine.empty() &&
+  return !step.defines && !step.control && step.kernel.routine.empty() &&
          std::ranges::all_of(step.kernel.statements, [](const Statement& statement) {
            const Expr& value = statement.value;
            if (statement.reduction || value->kind != ExprKind::Read || value->name != statement.target)
@@ -61,6 +61,17 @@ bool does_nothing(const ProgramStep& step) {
            const std::optional<std::vector<Dim>> at = to_dims(value->operands);
            return at && at == to_dims(statement.subscripts);
          });
+}
+
+void drop_idle_steps(Program& program) {
+  std::vector<int> kept_before = {0};
+  for (const ProgramStep& step : program.steps)
+    kept_before.push_back(kept_before.back() + (does_nothing(step) ? 0 : 1));
+  std::erase_if(program.steps, does_nothing);
+  for (ProgramStep& step : program.steps) {
+    if (!step.control) continue;
+    for (ProgramBody& body : step.control->bodies) body.end = kept_before[body.end];
+  }
 }
 
 }  // namespace
@@ -80,7 +91,7 @@ void take_over(Program& program, ProgramOutput& output, int input) {
       std::ranges::replace(step.inputs, output.buffer, input);
       std::ranges::replace(step.outputs, output.buffer, input);
     }
-    std::erase_if(program.steps, does_nothing);
+    drop_idle_steps(program);
   } else {
     program.steps.push_back(copy_step(own.type, output.buffer, input));
   }

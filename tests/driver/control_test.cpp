@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "graph/text.h"
+#include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/math.h"
 #include "ops/movement.h"
@@ -35,6 +36,41 @@ Tensor ones(const Integers& shape) {
   Tensor tensor(DType::F32, shape);
   for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, Scalar::of_real(1));
   return tensor;
+}
+
+/// `x` through a scan, and then through a branch on the size `n`.
+Value scan_and_branch(Value x, const Dim& n) {
+  const Value sums = ops::cumulative(ScalarOp::Add, x, 0, false, false);
+  ops::Region yes(x.graph());
+  ops::Region no(x.graph());
+  const Values kept = {ops::minimum(yes.capture(sums), 1)};
+  return ops::branch(x.graph(), mod(n, 2), yes, kept, no,
+                     {ops::maximum(ops::minimum(no.capture(sums), 2), -2)})[0];
+}
+
+TEST(Branches, ReuseTheMemoryOfEarlierOnes) {
+  Graph graph;
+  const Symbol n = Symbol::size("n");
+  Value x = add_input(graph, {n});
+  for (int layer = 0; layer < 12; ++layer) x = scan_and_branch(x, n);
+  expect_right(graph, {x}, {{{6}}, {{7}}});
+  CompileOptions options;
+  options.dump_stage = "host";
+  EXPECT_THAT(compile(graph, options).dump, testing::AllOf(testing::HasSubstr("allocate(1, "),
+                                                           testing::Not(testing::HasSubstr("allocate(3, "))));
+}
+
+TEST(Branches, LeaveAnUnrelatedUpdateInPlace) {
+  Graph graph;
+  const Symbol n = Symbol::size("n");
+  const Value cache = add_input(graph, {n});
+  const Value other = add_input(graph, {n});
+  const Value update = ops::narrow(other, 0, 0, 0);
+  const Value places = ops::iota(graph, 0);
+  graph.add_output({"kept", ops::scatter_elements(cache, places, update, 0, {}), 0});
+  expect_right(graph, {scan_and_branch(other, n)}, {{{6}, {6}}, {{7}, {7}}});
+  for (const ProgramStep& step : compile(graph).program.steps)
+    EXPECT_TRUE(step.kernel.name != "copy" || step.outputs[0] != 0);
 }
 
 TEST(Branches, GiveSizesOfTheirOwn) {
