@@ -54,12 +54,14 @@ Word CpuCall::guarded(abi::Host* host, Word on_failure, Body body) noexcept {
 }
 
 CpuCall::CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kernels, Workspace& workspace,
-                 std::atomic<Word>& draws, int threads, std::span<double> step_seconds)
+                 std::atomic<Word>& draws, int threads, std::span<double> step_seconds,
+                 std::span<std::int64_t> step_launches)
     : artifact_(artifact),
       kernels_(kernels),
       workspace_(workspace),
       draws_(draws),
       step_seconds_(step_seconds),
+      step_launches_(step_launches),
       team_(threads),
       members_(team_.size()),
       outputs_(artifact.outputs.size()) {
@@ -138,6 +140,7 @@ void CpuCall::start(const abi::Launch& request) {
     if (member.status != 0 && (first == nullptr || member.failed_at < first->failed_at)) first = &member;
   }
   if (first != nullptr) raise(request.first_message + first->status - 1, first->failure_sizes.data());
+  if (!step_launches_.empty()) ++step_launches_[request.step];
   if (!step_seconds_.empty())
     step_seconds_[request.step] += std::chrono::duration<double>(Clock::now() - started).count();
 }

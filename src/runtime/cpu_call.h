@@ -14,7 +14,8 @@ namespace supple {
 class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheritance)
  public:
   CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kernels, Workspace& workspace,
-          std::atomic<abi::Word>& draws, int threads, std::span<double> step_seconds);
+          std::atomic<abi::Word>& draws, int threads, std::span<double> step_seconds,
+          std::span<std::int64_t> step_launches);
 
   /// Runs the host program, and returns the outputs that it allocated. Throws what made it fail.
   std::vector<Tensor> run(abi::Entry entry, const abi::TensorView* const* tensors);
@@ -41,6 +42,7 @@ class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheri
   Workspace& workspace_;
   std::atomic<abi::Word>& draws_;
   std::span<double> step_seconds_;
+  std::span<std::int64_t> step_launches_;
   Team team_;
   std::vector<Member> members_;
   std::vector<Tensor> outputs_;

@@ -112,12 +112,15 @@ const std::vector<StepInfo>& Model::steps() const { return state_->artifact.step
 const StateLayout& Model::state_layout() const { return state_->artifact.state; }
 int Model::threads() const { return state_->threads; }
 
-std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> step_seconds) const {
+std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> step_seconds,
+                               std::span<std::int64_t> step_launches) const {
   if (given.size() != inputs().size()) {
     throw InputError(fmt::format("the model takes {} inputs ({}), not {}", inputs().size(),
                                  join(inputs(), [](const TensorSpec& spec) { return quote(spec.name); }),
                                  given.size()));
   }
+  SUPPLE_CHECK(step_launches.empty() || step_launches.size() == steps().size(),
+               "there must be a count for each step");
   SUPPLE_CHECK(step_seconds.empty() || step_seconds.size() == steps().size(),
                "each step needs a place for its time");
   std::vector<Tensor> arguments;
@@ -133,9 +136,9 @@ std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> 
 
   // A call that fails drops its workspace, which may have grown out of all proportion.
   std::unique_ptr<Workspace> workspace = state_->workspaces.take();
-  std::vector<Tensor> results =
-      CpuCall(state_->artifact, state_->kernels, *workspace, state_->draws, state_->threads, step_seconds)
-          .run(state_->entry, tensors.data());
+  std::vector<Tensor> results = CpuCall(state_->artifact, state_->kernels, *workspace, state_->draws,
+                                        state_->threads, step_seconds, step_launches)
+                                    .run(state_->entry, tensors.data());
   state_->workspaces.put_back(std::move(workspace));
   for (size_t i = 0; i < results.size(); ++i) {
     if (const std::optional<int> input = outputs()[i].takes_over) results[i] = arguments[*input];

@@ -26,9 +26,11 @@ class Model {
   int threads() const;
 
   /// Runs on one tensor for each input, in order. Dense, aligned inputs are not copied. The outputs are the
-  /// caller's. With `step_seconds`, adds the time of each step to its element there. Throws InputError if the
-  /// inputs do not suit the model, and DeviceError if memory runs out.
-  std::vector<Tensor> run(std::span<const Tensor> given, std::span<double> step_seconds = {}) const;
+  /// caller's. With `step_seconds`, adds the time of each step to its element there, and with `step_launches`
+  /// too, how often it ran. Throws InputError if the inputs do not suit the model, and DeviceError if memory
+  /// runs out.
+  std::vector<Tensor> run(std::span<const Tensor> given, std::span<double> step_seconds = {},
+                          std::span<std::int64_t> step_launches = {}) const;
 
  private:
   struct State;

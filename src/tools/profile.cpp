@@ -42,16 +42,22 @@ std::vector<Tally> tally_steps(const Profile& profile, const DimMap<Dim>& sizes)
   std::vector<Tally> tallies;
   double all_weights = 0;
   for (const ProgramStep& step : profile.program.steps) {
-    tallies.push_back({profile.timing.seconds[tallies.size()], count_work(profile.program, step, sizes)});
+    const bool ran = profile.timing.launches[tallies.size()] > 0;
+    tallies.push_back(
+        {profile.timing.seconds[tallies.size()], ran ? count_work(profile.program, step, sizes) : Work()});
     all_weights += tallies.back().work.value_or(Work()).weight_bytes;
   }
   const Roofline& roofline = profile.roofline;
-  for (Tally& tally : tallies) {
+  for (size_t i = 0; i < tallies.size(); ++i) {
+    Tally& tally = tallies[i];
     if (!tally.work) continue;
     // Every other weight is read between two uses of one, but at best a step's data has only just been made.
     const double data = tally.work->bytes - tally.work->weight_bytes;
+    const auto launches = static_cast<double>(profile.timing.launches[i]);
+    const double weights = tally.work->weight_bytes;
     tally.transfer_seconds =
-        roofline.read_seconds(tally.work->weight_bytes, all_weights) + roofline.read_seconds(data, data);
+        launches * (roofline.read_seconds(weights, all_weights) + roofline.read_seconds(data, data));
+    tally.work = Work{launches * tally.work->operations, launches * tally.work->bytes, launches * weights};
     tally.arithmetic_seconds = tally.work->operations / roofline.operations_per_second;
     tally.floor_seconds = std::max(tally.arithmetic_seconds, tally.transfer_seconds);
   }
@@ -133,6 +139,7 @@ Json profile_json(const Profile& profile) {
   for (size_t i = 0; i < tallies.size(); ++i) {
     const ProgramStep& step = program.steps[i];
     report["steps"].push_back({{"kernel", step.kernel.name},
+                               {"launches", profile.timing.launches[i]},
                                {"sources", sources_json(step)},
                                {"reads", buffers_json(program, step.inputs, sizes)},
                                {"writes", buffers_json(program, step.outputs, sizes)}});

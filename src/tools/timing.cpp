@@ -53,7 +53,11 @@ StepTiming time_steps(const Model& model, std::span<const Tensor> inputs, const 
   std::vector<std::vector<double>> calls;
   const Timing timing = time_calls(model, inputs, options,
                                    [&] { model.run(inputs, calls.emplace_back(model.steps().size())); });
-  StepTiming medians = {.runs = calls.size(), .call_seconds = timing.percentile(0.5), .seconds = {}};
+  StepTiming medians = {.runs = calls.size(),
+                        .call_seconds = timing.percentile(0.5),
+                        .seconds = {},
+                        .launches = Integers(model.steps().size())};
+  model.run(inputs, {}, medians.launches);
   for (size_t step = 0; step < model.steps().size(); ++step) {
     Timing own;
     for (const std::vector<double>& call : calls) own.seconds.push_back(call[step]);

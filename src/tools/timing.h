@@ -41,6 +41,8 @@ struct StepTiming {
   double call_seconds = 0;
   /// One for each of the model's steps.
   std::vector<double> seconds;
+  /// How often one call ran each: not at all in a branch that it did not take, and many times in a loop.
+  Integers launches;
 };
 
 /// Warms the model up, then measures each of its steps.

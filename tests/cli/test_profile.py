@@ -123,3 +123,24 @@ def test_odd_names_stay_text_in_the_trace(command):
     assert "\x1b" not in command.text("profile", command.save(model), "--runs=1", "--trace=trace.json")
     name = json.loads(Path("trace.json").read_text())["traceEvents"][-1]["name"]
     assert name == r'Exp "\"}], <b> {0} (\\ \x0a\x1b größe"'
+
+
+def test_a_loop_counts_each_step_and_a_branch_that_is_not_taken_nothing(command):
+    text = """g (float[8, 8] x, int64 at) => (float[8, 8] y, float[?] z) <int64 n = {10}, int64 two = {2}> {
+        y = Loop(n, , x) <body = step (int64 i, bool go, float[8, 8] v) => (bool on, float[8, 8] w) {
+            on = Identity(go) w = MatMul(v, x)
+        }>
+        inside = Less(at, two)
+        z = If(inside) <
+            then_branch = a () => (float[?] p) {
+                sizes = Constant<value_ints = [3, 4]>() size = Gather(sizes, at)
+                count = Cast<to = 1>(size) one = Constant<value_float = 1.0>() p = Range(one, count, one)
+            },
+            else_branch = b () => (float[?] q) { q = Constant<value_floats = [1.0]>() }>
+    }"""
+    np.save("at.npy", np.array(7))
+    steps = profile(command, from_text(text), "--input", "at=at.npy")["steps"]
+    assert [(step["launches"], step["operations"]) for step in steps if step["kernel"] == "dot"] == [
+        (10, 10240)
+    ]
+    assert {step["launches"] for step in steps if any("Range" in source for source in step["sources"])} == {0}
