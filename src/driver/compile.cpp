@@ -98,9 +98,9 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   const auto quantize = [&](const Graph& each) { return passes::quantize_products(each, machine); };
   if (precision == DType::I8) graph = apply_everywhere(*graph, quantize);
   everywhere("bytes", [&](const Graph& each) { return passes::multiply_bytes(each, machine); });
-  next("winograd", options.winograd ? apply_everywhere(*graph, passes::use_winograd) : std::move(graph));
   const auto halve = [&](const Graph& each) { return passes::halve_weights(each, precision); };
   next("halves", is_half(precision) ? apply_everywhere(*graph, halve) : std::move(graph));
+  next("winograd", options.winograd ? apply_everywhere(*graph, passes::use_winograd) : std::move(graph));
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
   passes::WeightPool pool;
   passes::WeightPool* shared = has_bodies(*graph) ? &pool : nullptr;
@@ -126,9 +126,9 @@ void count(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> stage_names() {
-  return {"import",   "sharpen", "simplify", "mask",   "state",   "layout", "scales",
-          "padding",  "bytes",   "winograd", "halves", "pack",    "fold",   "kernel",
-          "schedule", "loop",    "host",     "llvm",   "assembly"};
+  return {"import",   "sharpen", "simplify", "mask",     "state",   "layout", "scales",
+          "padding",  "bytes",   "halves",   "winograd", "pack",    "fold",   "kernel",
+          "schedule", "loop",    "host",     "llvm",     "assembly"};
 }
 
 Compilation compile(const Graph& graph, const CompileOptions& options) {

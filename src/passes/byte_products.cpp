@@ -128,7 +128,7 @@ class ByteProduct {
     if (!is_all_zero(right_zero))
       total = total - right_zero * (row_sums(words) - left_zero * static_cast<double>(terms));
     if (!is_float(old_.dtype())) return total;
-    return ops::cast(total, DType::F32) * by_row(left_.scale) * by_column(right_.scale);
+    return ops::cast(total, DType::F32) * by_column(right_.scale) * by_row(left_.scale);
   }
 
  private:

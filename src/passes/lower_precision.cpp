@@ -72,18 +72,24 @@ Value quantize_values(Value x, Value padded, int64_t first_axis) {
                        ops::axis_range(first_axis, split));
   };
   const Value low = ops::minimum(extreme(ScalarOp::Min), 0);
-  const Value scale = ops::maximum((ops::maximum(extreme(ScalarOp::Max), 0) - low) / UINT8_MAX, FLT_MIN);
-  const auto round = [](Value value) { return ops::elementwise(ScalarOp::Round, {value}); };
-  const Value zero = round(-low / scale);
-  const Value codes = ops::cast(ops::minimum(round(padded * (1 / scale)) + zero, UINT8_MAX), DType::U8);
+  const Value high = ops::maximum(extreme(ScalarOp::Max), 0);
+  const Value scale = ops::maximum(high / UINT8_MAX - low / UINT8_MAX, FLT_MIN);
+  // The zero point takes the very rounding that the least value does, so no code is negative.
+  const auto steps = [&](Value value) { return ops::elementwise(ScalarOp::Round, {value * (1 / scale)}); };
+  const Value zero = -steps(low);
+  const Value codes = ops::cast(ops::minimum(steps(padded) + zero, UINT8_MAX), DType::U8);
   return (ops::cast(codes, DType::F32) - ops::cast(ops::cast(zero, DType::U8), DType::F32)) * scale;
 }
 
+/// Whether the greatest finite magnitude is 0, or a normal number of the type.
 bool fits(Value weight, DType half) {
   const Tensor tensor = read_weight(weight);
-  const float most = half == DType::F16 ? 65504 : 0x1.fep127F;
-  return std::ranges::none_of(floats_of(tensor),
-                              [&](float value) { return std::abs(value) > most && std::isfinite(value); });
+  float greatest = 0;
+  for (const float value : floats_of(tensor))
+    greatest = std::max(greatest, std::isfinite(value) ? std::abs(value) : 0);
+  const auto [least, most] =
+      half == DType::F16 ? std::pair(0x1p-14F, 65504.F) : std::pair(FLT_MIN, 0x1.fep127F);
+  return greatest == 0 || (greatest >= least && greatest <= most);
 }
 
 bool is_large_float(Value weight) {

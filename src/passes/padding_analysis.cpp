@@ -33,7 +33,9 @@ std::optional<int64_t> maximum_axis(Value value) {
 
 [[noreturn]] void refuse(Value node) {
   std::string reason = "it moves or combines elements across the positions or sequences of the batch";
-  if (maximum_axis(node)) {
+  if (node->primitive->role() == Role::Control) {
+    reason = "it is a branch or a loop, whose body may use any position";
+  } else if (maximum_axis(node)) {
     reason =
         "it takes a softmax or a maximum over positions, and the mask does not lower the padded ones by "
         "10000 or more";

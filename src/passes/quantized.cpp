@@ -17,13 +17,15 @@ bool widens_bytes(Value value) {
          (value->operands[0].dtype() == DType::U8 || value->operands[0].dtype() == DType::I8);
 }
 
-bool holds_bytes(Value value) {
+/// Whether each element is one that `codes` could hold.
+bool holds_codes(Value value, DType codes) {
   value = behind_views(value);
   const auto* constant = value.as<primitives::Constant>();
-  if (constant == nullptr) return widens_bytes(value);
+  if (constant == nullptr) return widens_bytes(value) && value->operands[0].dtype() == codes;
+  const double least = codes == DType::I8 ? INT8_MIN : 0;
   for (int64_t i = 0; i < constant->value.count(); ++i) {
     const double number = convert(constant->value.at(i), value.dtype(), DType::F64).real;
-    if (number != std::floor(number) || number < INT8_MIN || number > UINT8_MAX) return false;
+    if (number != std::floor(number) || number < least || number > least + UINT8_MAX) return false;
   }
   return true;
 }
@@ -36,7 +38,7 @@ std::optional<Quantized> find(Value value, bool may_scale, bool may_shift) {
     found = {value->operands[0]};
   } else if (may_shift && is_op(value, ScalarOp::Sub)) {
     found = find(value->operands[0], false, false);
-    if (!found || !holds_bytes(value->operands[1])) return std::nullopt;
+    if (!found || !holds_codes(value->operands[1], found->codes.dtype())) return std::nullopt;
     found->zero = value->operands[1];
   } else if (may_scale && is_op(value, ScalarOp::Mul)) {
     found = find(value->operands[0], false, true);

@@ -7,7 +7,7 @@ namespace supple::passes {
 /// A value that is `(codes - zero) * scale`, for codes that are bytes. All three have its shape.
 struct Quantized {
   Value codes;
-  /// Whole numbers in the range of a byte, of either sign; or null for 0.
+  /// Whole numbers in the range of the codes; or null for 0.
   Value zero = {};
   /// Null for 1.
   Value scale = {};

@@ -6,6 +6,7 @@
 #include "graph/tiles.h"
 #include "ops/basic.h"
 #include "passes/fold_constants.h"
+#include "passes/narrow_weights.h"
 #include "reference/reference.h"
 
 namespace supple::passes {
@@ -17,6 +18,9 @@ using Matrix = std::vector<std::vector<double>>;
 constexpr int64_t kWindow = 3;
 /// With fewer channels the transforms cost more than they save.
 constexpr int64_t kFewestChannels = 32;
+/// The transformed weights are float32. Narrow ones are given up only in layers with up to this many pairs of
+/// channels, which hold little of a model's memory and gain the most.
+constexpr int64_t kMostNarrowPairs = 128 * 128;
 
 /// For one axis: `output * ((weight * g) . (input * d))` is the correlation of `d` with `g`.
 struct Transforms {
@@ -121,7 +125,8 @@ bool is_candidate(Value value, const std::vector<bool>& constant) {
   const Integers weight = constant_shape(value->operands[1].shape()).value();
   const Integers ones = {1, 1};
   return conv->strides == ones && conv->dilations == ones && weight[0] == 1 && weight[1] == kWindow &&
-         weight[2] == kWindow && std::min(weight[3], weight[4]) >= kFewestChannels;
+         weight[2] == kWindow && std::min(weight[3], weight[4]) >= kFewestChannels &&
+         (weight[3] * weight[4] <= kMostNarrowPairs || narrow_bits(value->operands[1]) == 0);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ import onnx
 import pytest
 import supple
 
-from tests.onnx.support import assert_same, build, noise, onnxruntime_session
+from tests.onnx.support import assert_same, build, compare_at, noise, onnxruntime_session
 
 ROWS = [0, 1, 5, 6, 7, 50]
 
@@ -156,8 +156,9 @@ def test_16_bit_weights_stay_small(name, dtype, tmp_path):
         assert_same(lowered(x.astype(np.float32)), expected, atol=1e-4)
 
 
-def test_a_weight_that_float16_cannot_hold_stays_wide():
-    weight = noise(128, 64) * np.float32(1e5)
+@pytest.mark.parametrize("scale", [1e5, 1e-8])
+def test_a_weight_that_float16_cannot_hold_stays_wide(scale):
+    weight = noise(128, 64) * np.float32(scale)
     model, x = build("float[a, 128] x", "y = MatMul(x, w)", w=weight), noise(3, 128)
     assert_same(supple.compile(model, precision="float16")(x), supple.compile(model)(x), 0, 0)
 
@@ -172,7 +173,12 @@ def test_int8_quantises_each_row_and_column_on_its_own(tmp_path):
     compiled = supple.compile(model, precision="int8")
     x = noise(2, 7, 256) * np.logspace(-6, 6, 7, dtype=np.float32)[:, None]
     size = np.logspace(-6, 6, 7)[:, None] * np.logspace(-3, 3, 128)
-    assert 1e-4 < relative_error(compiled(x) / size, x @ weight / size) < 0.015
+    # The host may keep its weights to 7 bits, and the baseline never does.
+    for each, most in [
+        (compiled, 0.02),
+        (supple.compile(model, precision="int8", target=runnable_targets()[1]), 0.015),
+    ]:
+        assert 1e-4 < relative_error(each(x) / size, x @ weight / size) < most
     assert constant_bytes(model, tmp_path, "--precision", "int8") < 1.1 * weight.size
     assert compiled(x[:0]).shape == (0, 7, 128)
 
@@ -181,6 +187,26 @@ def test_int8_quantises_each_row_and_column_on_its_own(tmp_path):
     assert (y[0, 0] == 0).all()
     assert not np.isfinite(y[0, 1:3]).any()
     assert np.isfinite(y[0, 3:]).all()
+
+
+def test_int8_keeps_the_sign_of_both_ends_of_a_range():
+    model = build("float[a, 64] x", "y = MatMul(x, w)", w=np.eye(64, dtype=np.float32))
+    ends = np.float32([*np.arange(1, 1001) / 10, 3e38])[:, None]
+    x = np.pad(ends * np.float32([-1, 1]), [(0, 0), (0, 62)]) * np.float32(0.5)
+    assert_same(supple.compile(model, precision="int8")(x), x, 0.01, 0)
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("uint8", -5), ("int8", 128), ("uint8", 128)])
+def test_padding_with_a_zero_point_that_no_code_holds(dtype, zero):
+    body = "f = Cast<to=1>(x) c = Sub(f, z) k = DequantizeLinear(q, s) y = Conv<pads=[1,1,1,1]>(c, k)"
+    constants = {"z": np.float32(zero), "q": noise(8, 16, 3, 3, dtype="i1"), "s": np.float32(0.125)}
+    compare_at(build(f"{dtype}[a, 16, 5, 5] x", body, **constants), [(1,)])
+
+
+def test_a_large_convolution_keeps_its_weight_narrow(tmp_path):
+    weight = noise(192, 128, 3, 3)
+    model = build("float[a, 128, b, c] x", "y = Conv(x, w)", w=weight)
+    assert constant_bytes(model, tmp_path, "--precision", "float16") == 2 * weight.size
 
 
 def test_int8_quantises_each_image_on_its_own():
