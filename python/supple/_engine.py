@@ -11,9 +11,8 @@ from supple._errors import FeedNamesError, InputError, UnsupportedError
 from supple._forks import compiling
 from supple._names import decode, encode, quote
 from supple._options import Options
-from supple._pickling import PickledVariant
+from supple._pickling import PickledSource, PickledVariant
 from supple._signature import Declaration, TensorSpec, compiled_specs
-from supple._sources import Origin
 
 MOST_VARIANTS = 64
 
@@ -85,7 +84,7 @@ class Engine:
             self.signature,
             self.options,
             general,
-            self._source and self._source.contents(),
+            self._source and PickledSource.of(self._source),
             specialized,
         )
 
@@ -138,7 +137,7 @@ def _unpickle(
     signature: Signature,
     options: Options,
     general: PickledVariant | None,
-    contents: tuple[bytes, dict[bytes, bytes]] | None,
+    source: PickledSource | None,
     specialized: list[PickledVariant],
 ) -> Engine:
     with compiling():
@@ -146,7 +145,7 @@ def _unpickle(
             signature,
             options,
             general.load(options.threads) if general else None,
-            Origin(contents[0], False, contents[1]).open() if contents else None,
+            source.load() if source else None,
             [pickled.load(options.threads) for pickled in specialized],
         )
 

@@ -3,11 +3,13 @@
 import ctypes
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from supple import _native
 from supple._arrays import ELEMENT_TYPES, element_type_of, numpy_dtype
 from supple._errors import DeviceError, InputError
 from supple._names import quote
@@ -74,7 +76,10 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any) -> "OrtValue":
-        return cls.ortvalue_from_numpy(np.from_dlpack(data))
+        """It shares the memory, unless NumPy cannot take the dtype that way, as with bfloat16."""
+        with suppress(AttributeError, BufferError, RuntimeError, TypeError):
+            return cls.ortvalue_from_numpy(np.from_dlpack(data))
+        return cls(_native.copy_array(data))
 
     def numpy(self) -> NDArray[Any]:
         if not isinstance(self._value, np.ndarray):
@@ -116,11 +121,11 @@ class OrtValue:
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         target, given = self.numpy(), np.asarray(data)
-        if (given.dtype, given.shape) != (target.dtype, target.shape):
+        if (given.dtype, given.size) != (target.dtype, target.size):
             raise InputError(
                 f"{given.dtype}{list(given.shape)} does not fit into {target.dtype}{list(target.shape)}"
             )
-        target[...] = given
+        target[...] = given.reshape(target.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
@@ -207,6 +212,10 @@ class IOBinding:
                 self._results[name] = OrtValue(result)
                 continue
             try:
+                if list(np.shape(result)) != buffer.shape():
+                    raise InputError(
+                        f"its shape is {list(np.shape(result))}, and its buffer's {buffer.shape()}"
+                    )
                 buffer.update_inplace(result)
             except InputError as error:
                 raise InputError(f"output {quote(name)}: {error}") from None

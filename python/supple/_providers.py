@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from supple import _native
 from supple._errors import InputError
 from supple._names import quote
 
@@ -23,6 +24,14 @@ def get_all_providers() -> list[str]:
 
 def get_device() -> str:
     return "CPU"
+
+
+def get_version_string() -> str:
+    return _native.version
+
+
+def get_build_info() -> str:
+    return f"Supple {_native.version}"
 
 
 def set_default_logger_severity(severity: int) -> None:
@@ -48,8 +57,8 @@ def compile_keywords(
     if not isinstance(providers, Sequence | None):
         raise InputError(f"providers must be a list, not {type(providers).__name__}")
     providers = [providers] if isinstance(providers, str) else list(providers or [CPU_PROVIDER])
-    if options and len(options) != len(providers):
-        raise InputError("providers and provider_options must have the same length")
+    if options and (not isinstance(options, Sequence) or len(options) != len(providers)):
+        raise InputError("provider_options must be a list with a dict for each provider")
     keywords: dict[str, Any] = {}
     for position, provider in enumerate(providers):
         match provider, options[position] if options else {}:

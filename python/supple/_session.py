@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,29 @@ from typing import Any
 import numpy as np
 
 from supple import _native
-from supple._engine import build_engine, listed
-from supple._errors import Error, InputError, UnsupportedError
-from supple._leniency import Leniency
-from supple._names import quote
-from supple._options import check_options
+from supple._engine import Engine, build_engine, listed
+from supple._errors import Error, InputError, ModelError, UnsupportedError
+from supple._leniency import Leniency, Snapshot
+from supple._names import decode, quote
+from supple._options import Options, check_options
 from supple._ort_value import IOBinding, OrtValue
 from supple._providers import CPU_PROVIDER, Providers, compile_keywords
 from supple._session_metadata import ModelMetadata, NodeArg, metadata_of, node_arg
 from supple._session_options import RunOptions, SessionOptions
 from supple._signature import Declaration, TensorSpec
 from supple._sources import ModelLike, origin_of
+
+_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+
+
+def _build(source: _native.Source, options: Options) -> Engine:
+    try:
+        return build_engine(source, options)
+    except ModelError:
+        # The contradiction may lie only in declarations that ONNX Runtime does not check.
+        with suppress(Error):
+            return build_engine(source, replace(options, is_lenient=True))
+        raise
 
 
 def _from_python(value: Any, spec: TensorSpec) -> Any:
@@ -66,14 +79,22 @@ class InferenceSession:
             raise InputError(f"sess_options must be a supple.SessionOptions, not {type(given).__name__}")
         self._options = given
         self._keywords = compile_keywords(providers, provider_options)
-        options = check_options(threads=given.intra_op_num_threads or None, **self._keywords)
+        threads = given.intra_op_num_threads
+        options = check_options(
+            threads=None if isinstance(threads, int) and threads <= 0 else threads, **self._keywords
+        )
         options = replace(options, sizes=dict(given._sizes), overrides_defaults=True)
-        origin = replace(origin_of(path_or_bytes), files=dict(given._files))
+        folder = os.fsencode(given._entries.get(_FOLDER_ENTRY, ""))
+        origin = replace(origin_of(path_or_bytes), files=dict(given._files), folder=folder)
+        # Libraries read these of ONNX Runtime's sessions, private though they are.
+        self._model_path = os.fsdecode(origin.content) if origin.is_path else None
+        self._providers = [CPU_PROVIDER]
         self._started = time.time_ns()
         source = origin.open()
-        self._engine = build_engine(source, options)
+        snapshot = Snapshot(origin, source)
+        self._engine = _build(source, options)
         self._describe(source)
-        self._leniency = Leniency(origin, self._engine)
+        self._leniency = Leniency(snapshot, self._engine)
         self._events: list[dict[str, Any]] | None = [] if given.enable_profiling else None
         self._record("session_initialization", self._started)
         if given.optimized_model_filepath:
@@ -95,6 +116,7 @@ class InferenceSession:
         feeds = {
             name: value if type(value) is np.ndarray else _to_feed(value, self._specs.get(name))
             for name, value in input_feed.items()
+            if value is not None or name in self._specs
         }
         started = time.time_ns()
         results = self._run(feeds, run_options._stop if run_options else None)
@@ -138,17 +160,19 @@ class InferenceSession:
         iobinding._store(self.run(list(iobinding._buffers), iobinding._inputs, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
-        return [argument for argument in self._inputs if argument.name in self._engine.input_names]
+        return [deepcopy(argument) for argument in self._inputs if argument.name in self._engine.input_names]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default. The first call that feeds one compiles the model for that."""
-        return [argument for argument in self._inputs if argument.name not in self._engine.input_names]
+        return [
+            deepcopy(argument) for argument in self._inputs if argument.name not in self._engine.input_names
+        ]
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._outputs)
+        return [deepcopy(self._outputs[position]) for position in self._all_positions]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._metadata
+        return deepcopy(self._metadata)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -193,10 +217,12 @@ class InferenceSession:
         self._metadata = metadata_of(source)
         self._specs = {spec.name: spec for spec in signature.inputs}
         self._output_positions = {spec.name: position for position, spec in enumerate(signature.outputs)}
+        # A model may list an output twice.
+        self._all_positions = [self._output_positions[decode(name)] for name in source.output_names()]
 
     def _positions(self, output_names: Sequence[str] | None) -> Sequence[int]:
         if not output_names:
-            return range(len(self._outputs))
+            return self._all_positions
         with suppress(KeyError, TypeError):
             if not isinstance(output_names, str):
                 return [self._output_positions[name] for name in output_names]

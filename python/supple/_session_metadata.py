@@ -1,6 +1,6 @@
 """What a session tells of its model, as ONNX Runtime words it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from supple import _native
 from supple._arrays import ELEMENT_TYPES, element_type_of
@@ -16,7 +16,7 @@ class NodeArg:
 
     name: str
     type: str
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
 
 
 @dataclass(frozen=True)

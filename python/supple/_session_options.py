@@ -1,7 +1,7 @@
 """ONNX Runtime's options. Those that only tune its own workings are accepted, and change nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any
 
@@ -91,6 +91,10 @@ class SessionOptions:
     def add_external_initializers(self, names: Sequence[str], values: Sequence[object]) -> None:
         for name, value in zip(names, values, strict=False):
             self.add_initializer(name, value)
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        # Python's own form for slots, which its oldest protocols want spelt out.
+        return None, {each.name: getattr(self, each.name) for each in fields(self)}
 
     def register_custom_ops_library(self, path: str) -> None:
         raise UnsupportedError("libraries of custom operators are not supported")

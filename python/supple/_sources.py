@@ -21,14 +21,18 @@ ModelLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview |
 
 @dataclass(frozen=True)
 class Origin:
-    """The bytes of a model or of its path, and any external data that is in memory, by location."""
+    """The bytes of a model or of its path, and any external data that is in memory, by location.
+
+    `folder` holds the other external data of a model that is no file.
+    """
 
     content: bytes
     is_path: bool
     files: Mapping[bytes, bytes] = field(default_factory=dict)
+    folder: bytes = b""
 
     def open(self) -> _native.Source:
-        return _native.Source.open(self.content, self.is_path, dict(self.files))
+        return _native.Source.open(self.content, self.is_path, dict(self.files), self.folder)
 
 
 def origin_of(model: object) -> Origin:

@@ -21,7 +21,14 @@ from supple._sources import ModelLike
 
 @lru_cache
 def _outputs_type(names: tuple[str, ...]) -> Any:
-    return base.namedtupledict("Outputs", names)
+    outputs = base.namedtupledict("Outputs", names)
+    outputs.__reduce__ = lambda self: (_outputs, (names, tuple(self)))  # type: ignore[method-assign]
+    return outputs
+
+
+def _outputs(names: tuple[str, ...], values: Sequence[Any]) -> tuple[Any, ...]:
+    outputs: tuple[Any, ...] = _outputs_type(names)(*values)
+    return outputs
 
 
 def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:
@@ -56,9 +63,7 @@ class BackendRep(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list in the model's order, a dict, or an only input. Index the result by place or name."""
-        results = self._session.run(None, _by_name(inputs, self._input_names))
-        outputs: tuple[Any, ...] = _outputs_type(self._output_names)(*results)
-        return outputs
+        return _outputs(self._output_names, self._session.run(None, _by_name(inputs, self._input_names)))
 
 
 class Backend(base.Backend):

@@ -96,7 +96,11 @@ Tensor parse_tensor(Reader reader, Tally& tally) {
       case sized(4):
       case sized(9):
       case fixed64(10):
-      case sized(10): tensor.bytes.push_back(read_bytes(reader)); break;
+      case sized(10):
+        tensor.has_float_data |= reader.tag() == 4;
+        tensor.has_double_data |= reader.tag() == 10;
+        tensor.bytes.push_back(read_bytes(reader));
+        break;
       case varint(5):
       case sized(5):
       case varint(7):

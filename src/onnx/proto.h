@@ -19,6 +19,8 @@ struct Tensor {
   std::vector<int64_t> dims;
   /// Little-endian elements in runs: `raw_data`, `float_data` or `double_data`.
   std::vector<std::string_view> bytes;
+  bool has_float_data = false;
+  bool has_double_data = false;
   /// `int32_data`, `int64_data` or `uint64_data`.
   std::vector<int64_t> integers;
   bool is_external = false;

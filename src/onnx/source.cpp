@@ -49,8 +49,11 @@ Source::Source(const std::filesystem::path& path, ExternalFiles files)
   path_ = path;
 }
 
-Source::Source(std::shared_ptr<Storage> bytes, ExternalFiles files)
-    : bytes_(std::move(bytes)), files_(std::move(files)), model_(proto::parse_model(text_of(*bytes_))) {}
+Source::Source(std::shared_ptr<Storage> bytes, ExternalFiles files, const std::filesystem::path& folder)
+    : bytes_(std::move(bytes)), files_(std::move(files)), model_(proto::parse_model(text_of(*bytes_))) {
+  // The empty name stands for the model, as a file in that folder.
+  if (!folder.empty()) path_ = folder / "";
+}
 
 bool Source::has_defaults() const {
   constexpr int kVersionField = 1;
@@ -66,17 +69,21 @@ TensorLoader Source::loader() const {
   return tensors;
 }
 
-Source Source::detached() const {
-  if (!path_) return *this;
+Locations Source::locations() const {
   Locations locations;
   find_files(model_.graph, locations);
   for (const proto::Function& function : model_.functions) {
     find_files(function.body, locations);
     find_files(function.defaults, locations);
   }
+  return locations;
+}
+
+Source Source::detached() const {
+  if (!path_) return *this;
   TensorLoader tensors = loader();
   ExternalFiles files;
-  for (const std::string_view location : locations)
+  for (const std::string_view location : locations())
     files.emplace(location, copy_of(*tensors.external_file(location)));
   return Source(copy_of(*bytes_), std::move(files));
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "onnx/tensors.h"
 
 namespace supple::onnx {
@@ -13,8 +15,9 @@ class Source {
  public:
   /// Maps a file. Its external data lies beside it.
   explicit Source(const std::filesystem::path& path, ExternalFiles files = {});
-  /// A serialised model in memory, with all the external data that it has.
-  explicit Source(std::shared_ptr<Storage> bytes, ExternalFiles files = {});
+  /// A serialised model in memory. Its external data is among `files`, or else in `folder`.
+  explicit Source(std::shared_ptr<Storage> bytes, ExternalFiles files = {},
+                  const std::filesystem::path& folder = {});
 
   const proto::Model& model() const { return model_; }
   const std::shared_ptr<Storage>& bytes() const { return bytes_; }
@@ -22,6 +25,8 @@ class Source {
   /// Whether an initializer that is also an input is only its default, as it has been since IR version 4.
   bool has_defaults() const;
 
+  /// The locations of its external data.
+  std::set<std::string_view> locations() const;
   /// A loader of the model's tensors. This source must outlive it.
   TensorLoader loader() const;
   /// The same model in memory of its own, so that its files may change or go.

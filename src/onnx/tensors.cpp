@@ -70,7 +70,7 @@ bool is_beside(const fs::path& file, const fs::path& model) {
   const fs::path target = fs::canonical(file, error);
   if (error) return true;  // Opening it reports the cause.
   return is_inside(target, fs::canonical(model.parent_path(), error)) ||
-         is_inside(target, fs::canonical(model, error).parent_path());
+         (model.has_filename() && is_inside(target, fs::canonical(model, error).parent_path()));
 }
 
 /// Generated code relies on every bool being the byte 0 or 1.
@@ -113,6 +113,10 @@ Tensor TensorLoader::load(const proto::Tensor& tensor) {
   // A view of nothing checks the shape before any memory is taken for it.
   const Tensor layout(dtype, tensor.dims, nullptr, nullptr);
   if (tensor.is_sparse) return load_sparse(tensor, layout);
+  if ((tensor.has_float_data && dtype != DType::F32) || (tensor.has_double_data && dtype != DType::F64)) {
+    throw ModelError(fmt::format("the tensor {} is {}, but its data is in the field for another type",
+                                 quote(tensor.name), long_name(dtype)));
+  }
   const auto read = [&](const Tensor& stored) {
     return tensor.is_external ? load_external(tensor, stored) : load_embedded(tensor, stored);
   };
@@ -180,7 +184,9 @@ Tensor TensorLoader::load_external(const proto::Tensor& tensor, const Tensor& la
   if (location.empty())
     throw ModelError(fmt::format("the external tensor {} names no file", quote(tensor.name)));
   const std::shared_ptr<Storage>& file = external_file(location);
-  expect_length(tensor, external_number(tensor, "length", bytes), bytes, "bytes");
+  // Some writers state a length of 0 where they mean none.
+  if (const size_t length = external_number(tensor, "length", 0))
+    expect_length(tensor, length, bytes, "bytes");
   const size_t offset = external_number(tensor, "offset", 0);
   const std::string_view contents(reinterpret_cast<const char*>(file->data()), file->size());
   // A failed download may be long enough for a small tensor.
@@ -198,13 +204,13 @@ Tensor TensorLoader::load_external(const proto::Tensor& tensor, const Tensor& la
 }
 
 const std::shared_ptr<Storage>& TensorLoader::external_file(std::string_view location) {
-  if (const auto found = files_.find(location); found != files_.end()) return found->second;
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (const auto found = files_.find(relative); found != files_.end()) return found->second;
   if (!path_) {
     throw ModelError(fmt::format(
         "the model keeps data in the external file {}, so it must be given as a path", quote(location)));
   }
   const fs::path model = fs::path(".") / *path_;
-  const fs::path relative = fs::path(location).lexically_normal();
   const fs::path file = model.parent_path() / relative;
   if (location.find('\0') != std::string_view::npos || !is_inside(relative, ".") || !is_beside(file, model))
     throw ModelError(fmt::format("the external file {} lies outside the model's folder", quote(location)));
@@ -213,7 +219,7 @@ const std::shared_ptr<Storage>& TensorLoader::external_file(std::string_view loc
         fmt::format("cannot read {}: this external data file is missing; fetch it along with the model",
                     quote(file.lexically_normal().string())));
   }
-  return files_.emplace(location, map_file(file)).first->second;
+  return files_.emplace(relative, map_file(file)).first->second;
 }
 
 }  // namespace supple::onnx

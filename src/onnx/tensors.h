@@ -25,10 +25,9 @@ class TensorLoader {
 
   /// The external file that the model calls `location`. Throws ModelError if it cannot be used.
   const std::shared_ptr<Storage>& external_file(std::string_view location);
-  /// Gives the contents of an external file, which is then not looked for. `location` must outlive the
-  /// loader.
+  /// Gives the contents of an external file, which is then not looked for.
   void provide(std::string_view location, std::shared_ptr<Storage> file) {
-    files_[location] = std::move(file);
+    files_[std::filesystem::path(location).lexically_normal()] = std::move(file);
   }
 
  private:
@@ -39,7 +38,7 @@ class TensorLoader {
 
   std::shared_ptr<Storage> model_;
   std::optional<std::filesystem::path> path_;
-  std::map<std::string_view, std::shared_ptr<Storage>> files_;
+  std::map<std::filesystem::path, std::shared_ptr<Storage>> files_;
   /// What the sparse tensors so far take, once dense.
   size_t sparse_bytes_ = 0;
 };

@@ -55,14 +55,15 @@ Options read_options(nb::handle given) {
   return options;
 }
 
-onnx::Source* open_source(const nb::bytes& content, bool is_path, const nb::dict& external) {
+onnx::Source* open_source(const nb::bytes& content, bool is_path, const nb::dict& external,
+                          const nb::bytes& folder) {
   onnx::ExternalFiles files;
   for (const auto& [location, file] : external)
     files[to_string(location)] = std::make_shared<BytesStorage>(nb::cast<nb::bytes>(file));
-  const std::filesystem::path path = is_path ? to_string(content) : "";
+  const std::filesystem::path path = to_string(is_path ? content : folder);
   const std::shared_ptr<Storage> bytes = std::make_shared<BytesStorage>(content);
   const LongWork work;
-  return is_path ? new onnx::Source(path, files) : new onnx::Source(bytes, files);
+  return is_path ? new onnx::Source(path, files) : new onnx::Source(bytes, files, path);
 }
 
 /// What `open_source` takes to make a source that is in memory again.
@@ -132,10 +133,11 @@ onnx::Imported* import_graph(const onnx::Source& source, nb::handle given, const
                                             : onnx::import_model(source, options.import));
 }
 
-nb::list undecided(const onnx::Imported& imported) {
-  nb::list lines;
-  for (const std::string& line : imported.undecided) lines.append(to_bytes(line));
-  return lines;
+template <typename Texts>
+nb::list to_list(const Texts& texts) {
+  nb::list list;
+  for (const std::string_view text : texts) list.append(to_bytes(text));
+  return list;
 }
 
 /// The graph and the rest of the compilation end here, so a model holds on to nothing of its source.
@@ -160,11 +162,13 @@ void bind_compiling(nb::module_& module) {
       .def("contents", &source_contents)
       .def("inputs", &describe_inputs)
       .def("outputs", &describe_outputs)
+      .def("output_names", [](const onnx::Source& source) { return to_list(source.model().graph.outputs); })
+      .def("locations", [](const onnx::Source& source) { return to_list(source.locations()); })
       .def("metadata", &describe_model)
       .def("import_graph", &import_graph, nb::arg("options"), nb::arg("call").none(),
            nb::rv_policy::take_ownership);
   nb::class_<onnx::Imported>(module, "Imported")
-      .def("undecided", &undecided)
+      .def("undecided", [](const onnx::Imported& imported) { return to_list(imported.undecided); })
       .def("is_plain", [](const onnx::Imported& imported) { return imported.boundary.is_plain(); })
       .def("compile", &compile_variant, nb::rv_policy::take_ownership);
   module.def("operators", &describe_operators);

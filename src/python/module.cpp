@@ -71,6 +71,13 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate, nb::module_::import_("supple._errors").release().ptr());
   module.attr("version") = SUPPLE_VERSION;
+  module.def("copy_array", [](nb::handle value) {
+    Loan loan;
+    const Tensor given = borrow(value, "value", loan);
+    const Tensor copy(given.dtype(), given.shape());
+    given.copy_to(copy);
+    return to_numpy(copy);
+  });
   bind_running(module);
   bind_compiling(module);
 }

@@ -276,3 +276,13 @@ def test_bad_restated_shapes(shapes, cause):
 def test_declared_output_shapes_are_ignored():
     model = build("int64[a] x", "y = Neg(x)", "int64[7] y")
     assert_same(supple.compile(model)(integers(1, 2)), integers(-1, -2))
+
+
+@pytest.mark.parametrize(
+    ("data_type", "field"), [("INT32", "float_data"), ("FLOAT16", "float_data"), ("FLOAT", "double_data")]
+)
+def test_data_in_the_field_for_another_type(data_type, field):
+    model = build("", "y = Identity(w)")
+    model.graph.initializer.add(name="w", data_type=getattr(TensorProto, data_type), dims=[2], **{field: [1]})
+    with pytest.raises(supple.ModelError, match="field for another type"):
+        supple.compile(model)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import onnx.backend.base
 import pytest
@@ -19,6 +21,7 @@ def test_inputs_and_outputs_by_place_or_by_name():
     assert_encodes(dict(zip(("tokens", "pooled"), prepared.run(feeds), strict=True)), feeds)
     outputs = prepared.run(list(feeds.values()))
     assert_encodes({"tokens": outputs["tokens"], "pooled": outputs.pooled}, feeds)
+    assert (pickle.loads(pickle.dumps(outputs)).pooled == outputs.pooled).all()
     with pytest.raises(supple.InputError, match="takes 2 inputs"):
         prepared.run(feeds["ids"])
     assert supple.onnx_backend.run_model(transposer(), np.ones((1, 2), np.float32))[0].shape == (2, 1)

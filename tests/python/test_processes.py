@@ -89,6 +89,13 @@ def test_a_damaged_pickle_is_refused(pickled, part):
         pickle.loads(pickled.replace(part, part[::-1]))
 
 
+def test_a_damaged_source_is_refused():
+    weight = np.float32([3, 5])
+    pickled = pickle.dumps(supple.compile(build("float[] x", "y = Mul(x, w)", w=weight)))
+    with pytest.raises(supple.ModelError, match="damaged"):
+        pickle.loads(pickled.replace(weight.tobytes(), bytes(8)))
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_fork_while_other_threads_compile_and_run():
     session, large = supple.InferenceSession(encoder()), encoder_feeds(16, 512)

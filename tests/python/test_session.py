@@ -1,6 +1,7 @@
 """Each script runs on ONNX Runtime and on Supple, and must give the same result."""
 
 import json
+import pickle
 import queue
 from pathlib import Path
 
@@ -195,6 +196,34 @@ def terminate(runtime):
     return session.run(None, FEEDS, options)
 
 
+@script
+def edit_what_it_is_told(runtime):
+    session = session_of(runtime)
+    session.get_inputs()[0].shape[0] = 1
+    session.get_modelmeta().custom_metadata_map["key"] = "value"
+    return (
+        described(session.get_inputs()),
+        session.get_modelmeta().custom_metadata_map,
+        len({*session.get_inputs()}),
+    )
+
+
+@script
+def feed_none_for_an_input_that_the_model_lacks(runtime):
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = -1
+    session = runtime.InferenceSession(encoder().SerializeToString(), options)
+    return session.run(None, FEEDS | {"token_type_ids": None})
+
+
+@script
+def list_an_output_twice(runtime):
+    session = session_of(
+        runtime, from_text("g (float[2] x) => (float[2] y, float[2] y, float[2] z) { y = Neg(x) z = Abs(x) }")
+    )
+    return described(session.get_outputs()), session.run(None, {"x": np.float32([1, -2])})
+
+
 @pytest.mark.parametrize("function", SCRIPTS, ids=lambda function: function.__name__)
 def test_a_script_runs_unchanged(function):
     assert_alike(function(supple), function(onnxruntime))
@@ -243,7 +272,7 @@ def test_bad_bindings(session):
     with pytest.raises(supple.DeviceError, match="cuda"):
         binding.bind_output("pooled", "cuda")
     binding.bind_ortvalue_output("pooled", supple.OrtValue.ortvalue_from_shape_and_type([WIDTH], np.float32))
-    with pytest.raises(supple.InputError, match=r'output "pooled".*does not fit'):
+    with pytest.raises(supple.InputError, match=r'output "pooled".*its buffer'):
         session.run_with_iobinding(binding)
 
 
@@ -269,3 +298,26 @@ def test_the_files_that_options_ask_for(tmp_path):
     events = json.loads(Path(session.end_profiling()).read_text())
     assert [event["name"] for event in events] == ["session_initialization", "model_run"]
     assert onnx.load(tmp_path / "optimized.onnx") == encoder()
+
+
+def test_external_data_from_a_folder(tmp_path):
+    onnx.save(encoder(), tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    options, model = supple.SessionOptions(), (tmp_path / "model.onnx").read_bytes()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path))
+    assert_alike(
+        supple.InferenceSession(model, options).run(None, FEEDS), session_of(supple).run(None, FEEDS)
+    )
+
+
+def test_a_session_never_takes_up_other_weights(tmp_path):
+    model = from_text("g (float[n] x, float[n] z) => (float[?] y) { y = Concat<axis = 0>(x, z, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(4, np.float32), "w"))
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    session = supple.InferenceSession(tmp_path / "model.onnx")
+    (tmp_path / "w").write_bytes(bytes(32))
+    with pytest.raises(supple.InputError, match='"n" is 1'):
+        session.run(None, {"x": np.float32([1]), "z": np.float32([1, 2])})
+
+
+def test_a_session_pickles_at_the_oldest_protocol(session):
+    assert_alike(pickle.loads(pickle.dumps(session, 0)).run(None, FEEDS), session.run(None, FEEDS))
