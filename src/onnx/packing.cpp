@@ -53,9 +53,7 @@ std::optional<Packing> Packing::merged(const Packing& other, const ops::Region& 
     }
   }
   // An empty sequence is given these sizes, so that it agrees with the items to come wherever it can.
-  for (Dim& size : stack.shapes_[0]) {
-    if (!region.is_outer(size)) size = 0;
-  }
+  for (Dim& size : stack.shapes_[0]) size = region.is_outer(size) ? max(size, 0) : 0;
   return stack;
 }
 

@@ -186,8 +186,11 @@ std::vector<Value> repeat(Graph& graph, const Dim& most_steps, const std::vector
     outputs.push_back(value);
     OuterShape& shape = shapes.emplace_back(1);
     if (loop.proceeds == 1) shape[0] = loop.most_steps;
-    for (const Dim& size : value.shape())
-      shape.push_back(region->is_outer(size) ? std::optional(size) : std::nullopt);
+    // Only the body's checks keep a size from being negative, and a loop with no steps runs none.
+    for (const Dim& size : value.shape()) {
+      shape.push_back(region->is_outer(size) ? std::optional(graph.facts().simplify(max(size, 0)))
+                                             : std::nullopt);
+    }
   }
   loop.body = region->finish(outputs);
   std::vector<Value> operands = initial;

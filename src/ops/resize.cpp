@@ -78,7 +78,7 @@ Value sample_linear(Value x, int64_t axis, Value coordinates) {
   const Value first = tap(x, axis, below);
   const Value second = tap(x, axis, below + 1);
   const Value first_part = first * (1 - fraction);
-  return first_part + second * fraction;
+  return where(equal(fraction, 0), first, first_part + second * fraction);
 }
 
 Value sample_cubic(Value x, int64_t axis, Value coordinates, double a, bool inside_only) {
@@ -97,7 +97,8 @@ Value sample_cubic(Value x, int64_t axis, Value coordinates, double a, bool insi
     const Value term = element * weights_for(x, axis, weight);
     sum = sum ? sum + term : term;
   }
-  return inside_only ? sum / weights_for(x, axis, total) : sum;
+  if (inside_only) sum = sum / weights_for(x, axis, total);
+  return where(along_axis(equal(coordinates, below), axis, x.rank()), tap(x, axis, below), sum);
 }
 
 Value sample_smoothly(Value x, int64_t axis, Value coordinates, const WideKernel& kernel, bool inside_only) {
@@ -108,7 +109,8 @@ Value sample_smoothly(Value x, int64_t axis, Value coordinates, const WideKernel
   if (inside_only) weights = only_inside(weights, places, x.size(axis));
   weights = cast(weights / reduce_sum(weights, {0}), x.dtype());
   const Value elements = tap(x, axis, places);
-  const Value terms = elements * unsqueeze(weights, axis_range(2, x.rank() - axis + 1));
+  weights = unsqueeze(weights, axis_range(2, x.rank() - axis + 1));
+  const Value terms = where(equal(weights, 0), 0, elements * weights);
   return squeeze(reduce_sum(terms, {axis}), {axis});
 }
 

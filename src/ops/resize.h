@@ -25,7 +25,8 @@ enum class Rounding : std::uint8_t { HalfDown, HalfUp, Down, Up };
 /// Keys's kernel with the parameter `a`, at distances that are not negative.
 Value cubic_kernel(Value distances, double a);
 
-// Each samples `axis` at a vector of coordinates. Taps beyond an end take the element at that end.
+// Each samples `axis` at a vector of coordinates. Taps beyond an end take the element at that end. A whole
+// coordinate reads no neighbour, so an axis that keeps its size keeps a NaN to itself.
 
 Value sample_nearest(Value x, int64_t axis, Value coordinates, Rounding rounding);
 Value sample_linear(Value x, int64_t axis, Value coordinates);

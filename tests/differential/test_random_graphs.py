@@ -51,7 +51,11 @@ def test_a_small_error_is_found():
     draft, last = chain("Sigmoid", "Exp", "Softmax")
     case = Case(17, draft.steps, [last])
     assert check.find_fault(case) is None
-    skewed = replace(last, arrays=[array * np.float32(1.001) for array in last.arrays])
+
+    def skew(arrays):
+        return [array * np.float32(1.001) for array in arrays]
+
+    skewed = replace(last, arrays=skew(last.arrays), samples=list(map(skew, last.samples)))
     assert check.find_fault(replace(case, outputs=[skewed]))
 
 

@@ -174,3 +174,37 @@ def test_a_model_s_own_function_comes_before_a_vendor_s_operator():
     functions = '<domain: "ai.onnx.preview", opset_import: ["": 23]> FlexAttention (x) => (y) { y = Neg(x) }'
     model = build("float[a] x", "y = ai.onnx.preview.FlexAttention(x)", functions=functions)
     compare_at(model, [(3,)], lambda x: -x)
+
+
+def test_a_loop_with_no_steps_has_no_negative_size():
+    body = """
+        stack = Loop(n, yes) <body = step (int64 i, bool go) => (bool on, float[1, 1, ?] w) {
+            on = Identity(go) w = Conv(x, kernel)
+        }>
+        total = ReduceSum(stack, first) y = Concat<axis=3>(total, more)"""
+    model = model_of("int64 n, float[1, 1, a] x, float[1, 1, 1, b] more", body, kernel=noise(1, 1, 7))
+    more = noise(1, 1, 1, 9)
+    assert_same(supple.compile(model)(np.array(0), noise(1, 1, 2), more), more)
+
+
+def test_a_loop_with_no_steps_has_the_sizes_that_its_body_declares():
+    body = """
+        stack = Loop(n, yes) <body = step (int64 i, bool go) => (bool on, float[4] s) {
+            on = Identity(go) s = Slice(x, first, end)
+        }>
+        y = MatMul(stack, weight)"""
+    model = model_of("int64 n, float[6] x, int64[1] end", body, weight=noise(4, 2))
+    compare(model, trips(0, 2, x=noise(6), end=integers(4)))
+
+
+def test_what_a_loop_starts_from_outlives_it_when_it_takes_no_step():
+    step = """<body = step (int64 i, bool go, float[a] v) => (bool on, float[a] w) {
+        on = Identity(go) w = Sin(v)
+    }>"""
+    layers = " ".join(
+        f"s{i} = Softmax(t{i}) r{i} = Loop(n, yes, s{i}) {step} t{i + 1} = CumSum(r{i}, zero)"
+        for i in range(4)
+    )
+    compare(
+        model_of("int64 n, float[a] t0", layers + " y = Sum(r0, r1, t4)"), trips(0, 1, 2, 3, t0=noise(50))
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import supple
 
-from tests.onnx.support import INT64_MAX, assert_same, build, floats, integers
+from tests.onnx.support import INT64_MAX, assert_same, build, floats, integers, noise
 
 NAN = np.nan
 INFINITY = np.inf
@@ -316,3 +316,26 @@ def test_bad_sizes_that_are_data(line, sizes):
     model = supple.compile(build("float[a, b] x, int64[2] sizes", f"y = {line}", axes=[0, 1]))
     with pytest.raises(supple.Error):
         model(np.ones((2, 3), np.float32), integers(*sizes))
+
+
+@pytest.mark.parametrize("attributes", ['mode="linear"', 'mode="cubic"', 'mode="linear", antialias=1'])
+def test_resizing_keeps_a_nan_in_its_own_image(attributes):
+    model = supple.compile(
+        build("float[a, 1, 3, 3] x, int64[4] sizes", f"y = Resize<{attributes}>(x, , , sizes)")
+    )
+    x = noise(2, 1, 3, 3)
+    expected = model(x[:1], integers(1, 1, 6, 6))
+    x[1] = np.nan
+    assert_same(model(x, integers(2, 1, 6, 6))[:1], expected)
+
+
+def test_nearest_resizing_rounded_up_to_shrink_in_opset_10():
+    model = supple.compile(build("float[a] x, float[1] scale", "y = Resize(x, scale)", opset=10))
+    assert_same(model(floats(1, 2, 3, 4), floats(0.6)), floats(1, 3))
+    assert_same(model(floats(1, 2), floats(2)), floats(1, 1, 2, 2))
+
+
+def test_an_empty_input_is_one_left_out():
+    body = "c = Clip(x, none, top) y, z = Split(c, nothing)"
+    model = build("float[a] x", body, "y, z", 13, none=floats(), top=np.float32(2), nothing=integers())
+    assert [part.tolist() for part in supple.compile(model)(floats(-1, 5))] == [[-1], [2]]

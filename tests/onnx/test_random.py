@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import supple
-from support import build, floats, noise
+
+from tests.onnx.support import build, floats, noise
 
 COUNT = 100_000
 

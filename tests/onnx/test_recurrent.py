@@ -61,6 +61,7 @@ def test_batch_first(op):
 @pytest.mark.parametrize("shape", [(2,), (2, 4 * HIDDEN)])
 def test_quantised_weights(shape):
     stored = [codes(1, 2, 3, 4 * HIDDEN, dtype=np.int8), codes(2, 2, HIDDEN, 4 * HIDDEN, dtype=np.int8)]
+    stored = [weight // 2 for weight in stored]  # Larger ones can saturate in ONNX Runtime.
     zeros = np.zeros(shape, np.int8)
     ranges = [scales(3, *shape) / 8, zeros, scales(4, *shape) / 8, zeros]
     calls = [[noise(a, b, 3), *stored, *[None] * 5, *ranges] for a, b in [(1, 2), (6, 3)]]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import supple
 from onnx.reference import ReferenceEvaluator
-from support import build, compare, compare_at, floats, integers, noise
+
+from tests.onnx.support import build, compare, compare_at, floats, integers, noise
 
 
 def reference_of(model):

@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import supple
-from support import INT64_MAX, assert_same, build, compare, floats, integers, noise
+
+from tests.onnx.support import INT64_MAX, assert_same, build, compare, floats, integers, noise
 
 TYPES = {
     "float": np.float32,

@@ -139,3 +139,16 @@ def test_an_optional_that_the_first_step_fills():
 def test_malformed_sequences(body, cause):
     with pytest.raises(supple.ModelError, match=cause):
         supple.compile(model_of("float[a] x", body))
+
+
+def test_unbind_as_pytorch_writes_it():
+    body = "s = SplitToSequence<keepdims=0>(x, one) y = ConcatFromSequence<axis=0, new_axis=1>(s)"
+    compare_at(model_of("float[a, 2] x", body), [(1,), (4,)])
+
+
+def test_an_empty_list_has_no_negative_size():
+    body = """e = SequenceEmpty()
+        s = If(c) <then_branch = long () => (seq(float[?]) u) { r = Pad(x, cut) u = SequenceInsert(e, r) },
+                   else_branch = short () => (seq(float[?]) v) { v = Identity(e) }>"""
+    model = supple.compile(model_of("bool c, float[a] x", body, "s", cut=[-5, 0]))
+    assert model(np.array(False), noise(2)) == []

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import supple
-from support import build, compare, compare_at, floats, noise
+
+from tests.onnx.support import build, compare, compare_at, floats, noise
 
 
 def as_complex(x):

@@ -5,7 +5,8 @@ import onnx
 import pytest
 import supple
 from onnx.reference import ReferenceEvaluator
-from support import build, compare, compare_at, floats, integers, noise
+
+from tests.onnx.support import build, compare, compare_at, floats, integers, noise
 
 
 def in_domain(domain, version, inputs, body, outputs="y", **constants):

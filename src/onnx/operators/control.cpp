@@ -158,6 +158,18 @@ Binding as_declared(Value scalar, const proto::ValueInfo& input) {
   return {input.shape && input.shape->size() == 1 ? ops::reshape(scalar, {1}) : scalar};
 }
 
+/// A stack of no steps has the fixed sizes that the body declares, which no step was there to tell.
+Value as_declared_when_empty(Value stack, const proto::ValueInfo& item) {
+  if (!item.shape || std::ssize(*item.shape) + 1 != stack.rank()) return stack;
+  Shape shape = stack.shape();
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    const int64_t declared = (*item.shape)[axis - 1].size;
+    if (declared >= 0 && !shape[axis].is_constant())
+      shape[axis] = stack.graph().facts().simplify(choose(is_equal(shape[0], 0), declared, shape[axis]));
+  }
+  return ops::reshape(stack, shape);
+}
+
 Value loop(NodeReader& node) {
   const proto::Graph& body = node.subgraph("body");
   const size_t count = std::max<size_t>(node.input_count(), 2) - 2;
@@ -188,7 +200,9 @@ Value loop(NodeReader& node) {
     if (!only_counts) next.proceeds = truth_of(tensor_of(outputs[0], "the condition"), known);
     return next;
   };
-  const Iteration last = run_loop(node, plan);
+  Iteration last = run_loop(node, plan);
+  for (size_t i = 0; i < last.stacked.size(); ++i)
+    last.stacked[i] = as_declared_when_empty(last.stacked[i], body.output_types.at(count + 1 + i));
   return give_outputs(node, last.carried, last.stacked);
 }
 

@@ -114,7 +114,7 @@ Value clip(NodeReader& node) {
     if (node.opset() < 11)
       return node.has(name) || is_float(x.dtype()) ? ops::scalar_like(x, node.real(name, fallback)) : Value();
     const Value value = node.optional_input(position);
-    return value ? ops::reshape(value, {}) : value;
+    return value && product(value.shape()) != 0 ? ops::reshape(value, {}) : Value();
   };
   const Value low = bound("min", 1, std::numeric_limits<float>::lowest());
   return ops::clip(x, low, bound("max", 2, std::numeric_limits<float>::max()));
@@ -228,7 +228,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Swish", 24, [](NodeReader& node) { return ops::swish(node.input(0), node.real("alpha", 1)); }},
     {"Tan", 7, unary<Tan>},
     {"Tanh", 6, unary<Tanh>},
-    {"ThresholdedRelu", 10,
+    {"ThresholdedRelu", 1,
      [](NodeReader& node) { return ops::thresholded_relu(node.input(0), node.real("alpha", 1)); }},
     {"Where", 9, where},
     {"Xor", 7, binary<Xor>},

@@ -96,8 +96,11 @@ Value local_response_normalization(NodeReader& node) {
 
 Value mean_variance_normalization(NodeReader& node) {
   const Value x = node.input(0);
-  const Integers axes = node.integers("axes", Integers{0, 2, 3});
+  // Until opset 9 it was experimental, and had flags in place of axes.
+  const Integers axes =
+      node.integers("axes", node.flag("across_channels") ? Integers{0, 1, 2, 3} : Integers{0, 2, 3});
   const ops::Moments moments = ops::moments(x, axes.empty() ? ops::axis_range(0, x.rank()) : axes);
+  if (!node.flag("normalize_variance", true)) return ops::cast(moments.centred, x.dtype());
   return ops::cast(moments.centred / (ops::sqrt(moments.variance) + node.real("epsilon", 1e-9F)), x.dtype());
 }
 
@@ -112,7 +115,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LogSoftmax", 1, softmax<ops::log_softmax>},
     {"LpNormalization", 1, lp_normalization},
     {"MatMul", 1, [](NodeReader& node) { return ops::matmul(node.input(0), node.input(1)); }},
-    {"MeanVarianceNormalization", 9, mean_variance_normalization},
+    {"MeanVarianceNormalization", 1, mean_variance_normalization},
     {"RMSNormalization", 23, rms_normalization},
     {"Softmax", 1, softmax<ops::softmax>},
 });

@@ -97,7 +97,8 @@ Shape split_sizes(NodeReader& node, const Dim& size) {
   const auto count = static_cast<int64_t>(node.output_count());
   expect(count > 0, "there are no outputs");
   if (node.opset() < 13 && node.has("split")) return as_shape(node.integers("split"));
-  if (node.opset() >= 13 && node.optional_input(1)) return node.sizes(1);
+  if (node.opset() >= 13 && node.optional_input(1) && product(node.input(1).shape()) != 0)
+    return node.sizes(1);
   Shape parts(count, ceil_div(size, count));
   if (node.opset() >= 18) {
     expect(node.integer("num_outputs", count) == count, "num_outputs is not the number of outputs");

@@ -1,6 +1,7 @@
 // Resize, and Upsample, which it replaced.
 #include "ops/resize.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -21,6 +22,8 @@ struct Sampling {
   /// Absent where the coordinates come from a region of interest.
   std::optional<ops::Alignment> alignment = ops::Alignment::Origin;
   ops::Rounding rounding = ops::Rounding::Down;
+  /// Before opset 11, an axis that shrinks rounds up.
+  bool shrinks_upward = false;
   double cubic_parameter = 0;
   bool inside_only = false;
   bool antialiases = false;
@@ -42,6 +45,7 @@ Sampling read_sampling(NodeReader& node) {
   Sampling sampling;
   sampling.filter = node.choice<Filter>(
       "mode", {{"nearest", Filter::Nearest}, {"linear", Filter::Linear}, {"cubic", Filter::Cubic}});
+  sampling.shrinks_upward = node.opset() < 11;
   if (node.opset() < 11) return sampling;
   sampling.antialiases = node.flag("antialias");
   sampling.alignment = node.choice<std::optional<ops::Alignment>>("coordinate_transformation_mode",
@@ -64,8 +68,15 @@ Sampling read_sampling(NodeReader& node) {
 /// The elements of a vector, as float32 scalars.
 std::vector<Value> scalars_of(Value vector, size_t count) {
   require_same_shape(vector.shape(), {static_cast<int64_t>(count)}, vector.graph().facts());
-  std::vector<Value> scalars = ops::split(ops::cast(vector, DType::F32), 0, Shape(count, 1));
-  for (Value& scalar : scalars) scalar = ops::reshape(scalar, {});
+  // Scales are often joined from parts of which only some depend on data.
+  const auto is_fixed = [](Value part) { return part.size(0).is_constant(); };
+  const bool is_joined =
+      vector.as<primitives::Concat>() != nullptr && std::ranges::all_of(vector->operands, is_fixed);
+  std::vector<Value> scalars;
+  for (const Value& part : is_joined ? vector->operands : std::vector{vector}) {
+    for (int64_t i = 0; i < part.size(0).constant_term(); ++i)
+      scalars.push_back(ops::reshape(ops::narrow(ops::cast(part, DType::F32), 0, i, 1), {}));
+  }
   return scalars;
 }
 
@@ -126,7 +137,11 @@ ops::WideKernel wide_kernel(const Dim& size, Value scale, const Sampling& sampli
 
 Value sample(Value x, const Target& target, Value coordinates, const Sampling& sampling, KnownValues& known) {
   const int64_t axis = target.axis;
-  if (sampling.filter == Filter::Nearest) return ops::sample_nearest(x, axis, coordinates, sampling.rounding);
+  if (sampling.filter == Filter::Nearest) {
+    if (sampling.shrinks_upward && constant_real(target.scale).value_or(0) < 1)
+      coordinates = ops::where(ops::less(target.scale, 1), ops::ceil(coordinates), coordinates);
+    return ops::sample_nearest(x, axis, coordinates, sampling.rounding);
+  }
   if (sampling.antialiases && constant_real(target.scale).value_or(0) < 1) {
     return ops::sample_smoothly(
         x, axis, coordinates, wide_kernel(x.size(axis), target.scale, sampling, known), sampling.inside_only);
@@ -185,14 +200,17 @@ Value resize(NodeReader& node) {
   const Value x = node.input(0);
   const Integers axes = ops::normalize_axes(node.integers("axes", ops::axis_range(0, x.rank())), x.rank());
   // An empty tensor stands for an input that is left out.
-  const auto is_given = [&](size_t position) {
+  const auto count = [&](size_t position) {
     const Value value = node.optional_input(position);
-    return value && product(value.shape()) != 0;
+    return value ? product(value.shape()) : 0;
   };
-  expect(is_given(2) != is_given(3), "exactly one of scales and sizes must be given");
-  const std::vector<Target> targets = is_given(2)
-                                          ? targets_from_scales(x, axes, node.input(2), node.known())
-                                          : targets_from_sizes(x, axes, node.sizes(3), common, node.known());
+  const bool has_sizes = count(3) != 0;
+  const char* rule = "exactly one of scales and sizes must be given";
+  expect(has_sizes || count(2) != 0, rule);
+  if (has_sizes) node.graph().facts().require_equal(count(2), 0, rule);
+  const std::vector<Target> targets = has_sizes
+                                          ? targets_from_sizes(x, axes, node.sizes(3), common, node.known())
+                                          : targets_from_scales(x, axes, node.input(2), node.known());
   return resample(x, targets, sampling,
                   sampling.alignment ? std::vector<Value>() : scalars_of(node.input(1), 2 * axes.size()),
                   node.known());

@@ -78,7 +78,8 @@ Value split_to_sequence(NodeReader& node) {
   const Value x = node.input(0);
   const int64_t axis = ops::normalize_axis(node.integer("axis", 0), x.rank());
   const Value lengths = node.optional_input(1);
-  if (!lengths && !keeps_axis) {
+  // PyTorch writes `unbind` with a length of 1, and ONNX Runtime heeds keepdims there.
+  if (!keeps_axis && (!lengths || (lengths.rank() == 0 && node.known().elements(lengths) == Shape{1}))) {
     const Sequence slices = stacked_sequence(ops::unstack(ops::move_axis(x, axis, 0)));
     return give(node, binding_of(is_few(x.size(axis)) ? Sequence{x.dtype(), items_of(slices)} : slices));
   }
