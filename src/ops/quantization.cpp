@@ -19,6 +19,20 @@ Value extreme(ScalarOp op, Value x) {
   return reshape(reduce(op, reduce(op, x, {-1}), axis_range(0, x.rank())), {});
 }
 
+/// Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, at a fraction of the cost of a cast.
+/// NaN gives the least code.
+Value to_short_codes(Value quotient, Value zero, DType dtype) {
+  constexpr double kRounder = 0x1.8p23;
+  const IntegerRange range = range_of(dtype);
+  const auto spread = [&](Value part) { return broadcast_to(part, quotient.shape()); };
+  const Value shift = zero ? cast(zero, DType::F32) : scalar_like(quotient, 0);
+  const Value least = spread(range.least - shift);
+  const Value greatest = spread(range.greatest - shift);
+  const Value above = where(less(least, quotient), quotient, least);
+  const Value inside = where(less(above, greatest), above, greatest);
+  return cast(bitcast(inside + kRounder, DType::I32) + spread(cast(shift, DType::I32)), dtype);
+}
+
 }  // namespace
 
 Value centred(Value codes, Value zero, DType dtype) {
@@ -34,6 +48,8 @@ Value dequantize(const Quantized& x) {
 Value to_codes(Value quotient, Value zero, DType dtype, bool saturate) {
   const bool integer = is_integer(dtype) || is_coded_integer(dtype);
   expect(integer || is_coded(dtype), "cannot quantise to " + std::string(long_name(dtype)));
+  if (is_integer(dtype) && size_of(dtype) <= 2 && widen(quotient).dtype() == DType::F32)
+    return to_short_codes(widen(quotient), zero, dtype);
   Value steps = integer ? round(widen(quotient)) : widen(quotient);
   if (zero) steps = steps + broadcast_to(cast(zero, steps.dtype()), steps.shape());
   if (!integer) return encode(steps, dtype, {saturate});

@@ -6,6 +6,7 @@
 
 #include "ops/math.h"
 #include "ops/movement.h"
+#include "ops/quantization.h"
 #include "ops/reductions.h"
 #include "passes/fold_constants.h"
 #include "passes/narrow_weights.h"
@@ -74,11 +75,9 @@ Value quantize_values(Value x, Value padded, int64_t first_axis) {
   const Value low = ops::minimum(extreme(ScalarOp::Min), 0);
   const Value high = ops::maximum(extreme(ScalarOp::Max), 0);
   const Value scale = ops::maximum(high / UINT8_MAX - low / UINT8_MAX, FLT_MIN);
-  // The zero point takes the very rounding that the least value does, so no code is negative.
-  const auto steps = [&](Value value) { return ops::elementwise(ScalarOp::Round, {value * (1 / scale)}); };
-  const Value zero = -steps(low);
-  const Value codes = ops::cast(ops::minimum(steps(padded) + zero, UINT8_MAX), DType::U8);
-  return (ops::cast(codes, DType::F32) - ops::cast(ops::cast(zero, DType::U8), DType::F32)) * scale;
+  const Value inverse = 1 / scale;
+  const Value zero = ops::to_codes(-low * inverse, {}, DType::U8);
+  return ops::dequantize({ops::to_codes(padded * inverse, zero, DType::U8), scale, zero});
 }
 
 /// Whether the greatest finite magnitude is 0, or a normal number of the type.

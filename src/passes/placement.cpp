@@ -17,6 +17,9 @@ constexpr int kDeepestFormula = 96;
 /// A task that runs a prologue takes every column, so a wide product would lose its parallelism.
 constexpr int64_t kMostPrologueColumns = 192;
 
+/// An axis of up to this many elements, such as the colours of a pixel, fills too little of a vector.
+constexpr int64_t kShortAxis = 4;
+
 /// How the stored values downstream reach a node's elements.
 struct Use {
   /// The stored node whose loops would compute it.
@@ -32,6 +35,8 @@ struct Use {
   bool repeated = false;
   /// Each element of the root takes exactly one, and the last axis stays last.
   bool one_to_one = true;
+  /// A transpose on the way makes a short axis the last, so that the root has next to no vectors.
+  bool loses_vectors = false;
   /// The root is a contraction that can afford to compute this operand as it copies it.
   bool may_be_prologue = false;
 };
@@ -64,6 +69,8 @@ Use pass_on(Use use, Value user, size_t operand) {
   const auto* transpose = user.as<Transpose>();
   use.one_to_one &=
       user.as<Reshape>() != nullptr || (transpose != nullptr && transpose->order.back() == user.rank() - 1);
+  use.loses_vectors |= transpose != nullptr && is_at_most(user.size(-1), kShortAxis) &&
+                       !is_at_most(user->operands[0].size(-1), kShortAxis);
   use.may_be_prologue = user->primitive->role() == Role::Contraction
                             ? takes_prologue(user, operand)
                             : use.may_be_prologue && !repeats_operand(user, operand);
@@ -165,7 +172,12 @@ class Placer {
     const Role role = value->primitive->role();
     if ((role != Role::View && role != Role::Pointwise) || use.depth > kDeepestFormula) return true;
     if (transforms_tiles(*value->primitive) && use.path != 0) return true;
-    return role == Role::Pointwise && !free_[value->id] && (use.shared || use.repeated);
+    if (role != Role::Pointwise || free_[value->id]) return false;
+    const auto computes = [](Value operand) { return operand.as<Elementwise>() != nullptr; };
+    // Narrowing to bytes ends an epilogue, where a pad would take it away from its product.
+    const bool pads_codes = use.user.as<Pad>() != nullptr && size_of(value.dtype()) == 1;
+    return use.shared || use.repeated ||
+           ((use.loses_vectors || pads_codes) && std::ranges::any_of(value->operands, computes));
   }
 
   /// Nodes come last first, so of two reductions that feed one root, the later gets it.
