@@ -95,16 +95,20 @@ Signal signal_of(const Tensor& tensor, int64_t row) {
   return signal;
 }
 
-/// The transform of every `stride`-th element from `first` on.
-Signal fft(const Signal& x, const Signal& roots, size_t first, size_t stride) {
-  if (stride >= x.size()) return {x.at(first)};
-  const Signal even = fft(x, roots, first, 2 * stride);
-  const Signal odd = fft(x, roots, first + stride, 2 * stride);
-  Signal result(2 * even.size());
-  for (size_t k = 0; k < even.size(); ++k) {
-    result[k] = even[k] + roots[k * stride] * odd[k];
-    result[even.size() + k] = even[k] - roots[k * stride] * odd[k];
+/// The sums of the two halves give the even terms, and their turned differences the odd ones. The roots for
+/// this length are every `stride`-th.
+Signal fft(const Signal& x, const Signal& roots, size_t stride) {
+  const size_t half = x.size() / 2;
+  if (half == 0) return x;
+  Signal sums;
+  Signal gaps;
+  for (size_t k = 0; k < half; ++k) {
+    sums.push_back(x[k] + x[half + k]);
+    gaps.push_back((x[k] - x[half + k]) * roots[k * stride]);
   }
+  const std::array parts = {fft(sums, roots, 2 * stride), fft(gaps, roots, 2 * stride)};
+  Signal result;
+  for (size_t k = 0; k < x.size(); ++k) result.push_back(parts[k % 2].at(k / 2));
   return result;
 }
 
@@ -112,7 +116,7 @@ void run_fft(std::span<const Tensor> inputs, const Tensor& result) {
   const Signal roots = signal_of(inputs[1], 0);
   const int64_t length = result.shape().back();
   for (int64_t row = 0; 2 * row * length < result.count(); ++row) {
-    const Signal spectrum = fft(signal_of(inputs[0], row), roots, 0, 1);
+    const Signal spectrum = fft(signal_of(inputs[0], row), roots, 1);
     for (int64_t k = 0; k < length; ++k) {
       result.set((2 * row * length) + k, Scalar::of_real(spectrum[k].real()));
       result.set((2 * row * length) + length + k, Scalar::of_real(spectrum[k].imag()));
