@@ -14,6 +14,8 @@ const std::vector<const Operator*>& sorted_operators() {
     for (const auto table : {attention_operators,
                              control_operators,
                              elementwise_operators,
+                             estimator_operators,
+                             experimental_operators,
                              indexing_operators,
                              layer_operators,
                              microsoft_attention_operators,

@@ -26,6 +26,7 @@ std::vector<const Operator*> all_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
+std::span<const Operator> experimental_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> layer_operators();
 std::span<const Operator> microsoft_attention_operators();

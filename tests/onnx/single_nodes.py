@@ -36,7 +36,10 @@ def one_node(operator, inputs, outputs=1, constants=(), dynamic=None, opset=21, 
         name == "MultiHeadAttention" and len(results) == 4
     ):  # ONNX Runtime cannot infer the type of the scores.
         results[3].type.tensor_type.elem_type = declared[0].type.tensor_type.elem_type
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [
+        helper.make_opsetid("", opset),
+        *(helper.make_opsetid(each, 1) for each in ("com.microsoft", "ai.onnx.ml")),
+    ]
     graph = helper.make_graph([node], "test", declared, results, initializers)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 

@@ -23,7 +23,7 @@ from tests.onnx.operators_page import PAGE
 
 CASES = all_cases()
 
-UNSUPPORTED_OPERATORS = {"ImageDecoder", "TreeEnsemble"}
+UNSUPPORTED_OPERATORS = {"ImageDecoder"}
 
 
 def refusal(case):

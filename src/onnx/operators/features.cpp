@@ -45,8 +45,25 @@ Value scaler(NodeReader& node) {
   return ops::cast(centred * for_features("scale"), DType::F32);
 }
 
-Value integer_vector(NodeReader& node, const Integers& numbers) {
-  return ops::sizes(node.graph(), {std::ssize(numbers)}, {numbers.begin(), numbers.end()});
+Value imputer(NodeReader& node) {
+  node.ignore({"replaced_value_float", "replaced_value_int64"});
+  const Value x = node.input(0);
+  ops::expect_rank(x, "the input", 1);
+  const bool is_real = is_float(x.dtype());
+  const Value fill = is_real ? ops::constant(node.graph(), node.reals("imputed_value_floats"))
+                             : integer_vector(node, node.integers("imputed_value_int64s"));
+  const Value sought = is_real ? ops::scalar_like(x, node.real("replaced_value_float", 0))
+                               : ops::size_like(x, node.integer("replaced_value_int64", 0));
+  const Value is_missing =
+      ops::logical_or(ops::equal(x, sought), ops::logical_and(ops::is_nan(x), ops::is_nan(sought)));
+  return ops::where(is_missing, ops::broadcast_to(ops::cast(fill, x.dtype()), x.shape()), x);
+}
+
+Value one_hot_encoder(NodeReader& node) {
+  if (node.has("cats_strings")) throw UnsupportedError("the element type string is not supported");
+  if (!node.flag("zeros", true)) throw UnsupportedError("zeros=0 is not supported");
+  const Value x = ops::unsqueeze(ops::cast(node.input(0), DType::I64), {-1});
+  return ops::cast(ops::equal(x, integer_vector(node, node.integers("cats_int64s"))), DType::F32);
 }
 
 /// The keys or the values of a LabelEncoder, from whichever attribute holds them.
@@ -127,12 +144,18 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"TfIdfVectorizer", 9, tf_idf_vectorizer},
     {"ai.onnx.ml.ArrayFeatureExtractor", 1, array_feature_extractor},
     {"ai.onnx.ml.Binarizer", 1, binarizer},
+    {"ai.onnx.ml.Imputer", 1, imputer},
     {"ai.onnx.ml.LabelEncoder", 1, label_encoder},
     {"ai.onnx.ml.Normalizer", 1, normalizer},
+    {"ai.onnx.ml.OneHotEncoder", 1, one_hot_encoder},
     {"ai.onnx.ml.Scaler", 1, scaler},
 });
 
 }  // namespace
+
+Value integer_vector(NodeReader& node, const Integers& numbers) {
+  return ops::sizes(node.graph(), {std::ssize(numbers)}, {numbers.begin(), numbers.end()});
+}
 
 std::span<const Operator> feature_operators() { return kOperators; }
 

@@ -114,6 +114,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"ScatterElements", 11, scatter_elements},
     {"ScatterND", 11, scatter_nd},
     {"Trilu", 14, triangle},
+    {"com.microsoft.GatherND", 1, gather_nd},
+    {"com.microsoft.Trilu", 1, triangle},
 });
 
 }  // namespace

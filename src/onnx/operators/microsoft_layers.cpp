@@ -219,6 +219,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"com.microsoft.SkipGroupNorm", 1, skip_group_norm},
     {"com.microsoft.SkipLayerNormalization", 1, skip_layer_norm},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_simplified_layer_norm},
+    {"com.microsoft.TransposeMatMul", 1, fused_matmul},
 });
 
 }  // namespace

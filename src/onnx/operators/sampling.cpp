@@ -63,6 +63,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"GridSample", 16, grid_sample},
     {"MaxRoiPool", 1, max_roi_pool},
     {"RoiAlign", 10, roi_align},
+    {"com.microsoft.GridSample", 1, grid_sample},
 });
 
 }  // namespace
