@@ -1,6 +1,6 @@
 """Measures compile time and memory, each in a fresh process. Needs Linux.
 
-With no options, it also rewrites its table in docs/performance.md.
+With no options but --parts, it also rewrites each table of docs/performance.md whose parts all ran.
 """
 
 import argparse
@@ -111,6 +111,17 @@ _PARTS = {
 }
 
 
+# The parts and the notes of each table.
+_SECTIONS = {
+    "footprint": (
+        ["compile", "peak", "shapes"],
+        f"Times are the best of {_LOADS} fresh processes.\n"
+        f"Random shapes go up to {_LARGEST_SHAPE.batch} x {_LARGEST_SHAPE.length} tokens.",
+    ),
+    "large": (["large"], "Each figure is from one fresh process."),
+}
+
+
 def _report(parts: Sequence[str], engines: Sequence[str], exporter: zoo.Exporter, threads: int) -> str:
     lines = [["", *(TITLES[engine] for engine in engines)]]
     for part in parts:
@@ -119,9 +130,8 @@ def _report(parts: Sequence[str], engines: Sequence[str], exporter: zoo.Exporter
         lines += [[title, *(column[title] for column in columns)] for title in columns[0]]
     return (
         f"{markdown_table(lines)}\n\n"
-        f"{processor_name()}, {threads} threads. BERT's times are the best of {_LOADS} fresh processes.\n"
-        "Memory is the resident set of the whole Python process, compilation included.\n"
-        f"Random shapes go up to {_LARGEST_SHAPE.batch} x {_LARGEST_SHAPE.length} tokens."
+        f"{processor_name()}, {threads} threads.\n"
+        "Memory is the resident set of the whole Python process, compilation included."
     )
 
 
@@ -132,11 +142,15 @@ def main() -> None:
     parser.add_argument("--exporter", choices=["torchscript", "dynamo"], default="torchscript")
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
-    report = _report(arguments.parts, arguments.engines, arguments.exporter, arguments.threads)
-    print(report)
-    if arguments == parser.parse_args([]):
-        replace_section("footprint", report)
-        print(f"Wrote {PERFORMANCE_PAGE}", file=sys.stderr)
+    has_defaults = arguments == parser.parse_args(["--parts", *arguments.parts])
+    for section, (own_parts, notes) in _SECTIONS.items():
+        if not (parts := [part for part in own_parts if part in arguments.parts]):
+            continue
+        report = f"{_report(parts, arguments.engines, arguments.exporter, arguments.threads)}\n{notes}"
+        print(report)
+        if has_defaults and parts == own_parts:
+            replace_section(section, report)
+            print(f'Wrote "{section}" in {PERFORMANCE_PAGE}', file=sys.stderr)
 
 
 if __name__ == "__main__":

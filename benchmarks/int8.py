@@ -106,7 +106,8 @@ def _instruction_set() -> str:
         "avx512_vnni": "AVX-512 VNNI",
         "avx_vnni": "AVX-VNNI",
         "asimddp": "Arm dot product",
-        "avx2": "AVX2",
+        "avx512bw": "AVX-512 without VNNI",
+        "avx2": "AVX2 without VNNI",
     }
     return next((name for flag, name in names.items() if flag in flags), "the baseline")
 
@@ -145,5 +146,5 @@ def measure_int8(settings: Settings) -> Report:
         lines.append(["MiniLM's error", *(f"{errors[name]:.3f}" for name in _TITLES), ""])
         share = errors["supple"] / min(errors["ort"], errors["ort-fused"])
         goals.append(Goal("int8: MiniLM's error over ORT's", share, 1, at_most=True))
-    text = f"{markdown_table(lines)}\n\n{conditions(settings)}\nThe instruction set is {_instruction_set()}."
-    return Report(text, goals)
+    notes = conditions(settings, precision=f"int8 on {_instruction_set()}")
+    return Report(f"{markdown_table(lines)}\n\n{notes}", goals)

@@ -35,9 +35,11 @@ def results_table(results: Sequence[Result]) -> str:
     return markdown_table([line for line in lines if any(line[1:])])
 
 
-def conditions(settings: Settings, limits: Limits | None = None, peers: bool = True) -> str:
+def conditions(
+    settings: Settings, limits: Limits | None = None, peers: bool = True, precision: str = "float32"
+) -> str:
     text = (
-        f"{processor_name()}, {settings.threads} threads, float32, "
+        f"{processor_name()}, {settings.threads} threads, {precision}, "
         f"medians of {settings.rounds} interleaved rounds."
     )
     if peers:
