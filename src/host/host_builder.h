@@ -84,8 +84,8 @@ class HostBuilder {
   Scope scope_;
   /// For each symbol of the signature, the input that gave it its value.
   DimMap<std::string> binders_;
-  /// Each constant's place among the tensors of a call.
-  std::map<int, int64_t> constants_;
+  /// Each constant's place among the tensors of a call, by its memory, which several bodies may share.
+  std::map<std::pair<const std::byte*, size_t>, int64_t> constants_;
   /// How to allocate each result of a body.
   std::map<int, std::function<Dim()>> allocators_;
   /// Each slot of the host's memory, by the last step that needs it.

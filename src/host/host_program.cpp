@@ -158,8 +158,8 @@ Dim HostBuilder::address_of(int position) {
     return found->second;
   const ProgramBuffer& buffer = program_.buffers[position];
   if (buffer.kind == ProgramBuffer::Kind::Constant) {
-    const auto [entry, is_new] =
-        constants_.emplace(position, artifact_.inputs.size() + artifact_.constants.size());
+    const auto [entry, is_new] = constants_.emplace(std::pair(buffer.value.data(), buffer.value.bytes()),
+                                                    artifact_.inputs.size() + artifact_.constants.size());
     if (is_new) artifact_.constants.push_back(buffer.value);
     const int64_t tensor = entry->second;
     return scope_.addresses[position] = call(HostFunction::TensorData, "constant", {tensor});

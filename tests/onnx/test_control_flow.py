@@ -1,5 +1,7 @@
 """If, Loop and Scan, and the limits on inlining."""
 
+import pickle
+
 import numpy as np
 import pytest
 import supple
@@ -208,3 +210,12 @@ def test_what_a_loop_starts_from_outlives_it_when_it_takes_no_step():
     compare(
         model_of("int64 n, float[a] t0", layers + " y = Sum(r0, r1, t4)"), trips(0, 1, 2, 3, t0=noise(50))
     )
+
+
+def test_branches_share_a_weight():
+    body = """y = If(c) <then_branch = one () => (float[?, ?] p) { p = MatMul(x, w) },
+                        else_branch = two () => (float[?, ?] q) { n = Neg(x) q = MatMul(n, w) }>"""
+    weight = noise(512, 512)
+    model = model_of("bool c, float[a, 512] x", body, w=weight)
+    compare(model, [{"c": np.array(c), "x": noise(2, 512)} for c in (True, False)], atol=1e-4)
+    assert len(pickle.dumps(supple.compile(model))) < 1.5 * weight.nbytes
