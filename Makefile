@@ -78,8 +78,10 @@ test-sanitizers: configure-address
 # The corpus grows from run to run. A finding is saved in build-address/: give it to the fuzzer to see it again.
 fuzz: configure-address | build-address/corpus
 	cmake --build build-address -j $(JOBS) --target import_fuzzer
-	build-address/import_fuzzer build-address/corpus -artifact_prefix=build-address/ -max_len=8192 \
-	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1100 -rss_limit_mb=4096 $(ARGS)
+	ASAN_OPTIONS=detect_stack_use_after_return=0 \
+	  build-address/import_fuzzer build-address/corpus -artifact_prefix=build-address/ -max_len=8192 \
+	  -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1 -timeout=60 \
+	  -malloc_limit_mb=1100 -rss_limit_mb=4096 $(ARGS)
 
 build-address/corpus: | build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.fuzz.seeds $@

@@ -61,6 +61,8 @@ def make_function(nodes, inputs, output_names, opset):
     declared = [declare(x.name, dtype, [None] * x.rank) for x, dtype in zip(inputs, dtypes, strict=True)]
     model = make_model(nodes, declared, output_names, opset)
     try:
+        if nodes[0].op_type == "DFT":  # ONNX Runtime loses three digits unless the length is a power of two.
+            raise runtime.NotImplemented
         session = runtime.InferenceSession(OPTIONS, model.SerializeToString(), False, False)
         session.initialize_session(["CPUExecutionProvider"], [{}], set())
         if BFLOAT16 in dtypes or any("bfloat16" in output.type for output in session.outputs_meta):
@@ -82,9 +84,10 @@ def make_function(nodes, inputs, output_names, opset):
 # onnx.reference is NumPy's own function for these.
 TRUSTED_IN_REFERENCE = set(
     """Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
-    BitwiseXor Cast CastLike Ceil Clip Concat Cos Cosh CumSum Div Einsum Equal Exp Expand Floor Gemm Greater
-    GreaterOrEqual IsInf IsNaN Less LessOrEqual Log MatMul Max Mean Min Mul Neg PRelu Reciprocal ReduceMax
-    ReduceMin Relu Round Sign Sin Sinh Softsign Sqrt Sub Sum Tan Tanh Tile Trilu Where""".split()  # noqa: SIM905
+    BitwiseXor Cast CastLike Ceil Clip Concat Cos Cosh CumSum DFT Div Einsum Equal Exp Expand Floor Gemm
+    Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Log MatMul Max Mean Min Mul Neg PRelu Reciprocal
+    ReduceMax ReduceMin Relu Round Sign Sin Sinh Softsign Sqrt Sub Sum Tan Tanh Tile Trilu
+    Where""".split()  # noqa: SIM905
 )
 
 

@@ -1,12 +1,16 @@
 """Writes the fuzzer's first corpus: python -m tests.fuzz.seeds FOLDER"""
 
+import contextlib
 import copy
+import io
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from onnx import numpy_helper
+import pytest
+from onnx import ModelProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 from tests.differential.run import case_of
@@ -27,9 +31,26 @@ def with_constants(model, arrays):
     return model
 
 
+def tested_models():
+    """The first model that each test of operators compiles, which ends it. Some are of other domains."""
+    models = {}
+
+    def record(model, **options):
+        if isinstance(model, ModelProto):
+            models[f"tested_{len(models)}"] = model
+        pytest.skip(allow_module_level=True)
+
+    folder = Path(__file__).parents[1] / "onnx"
+    left_out = [f"--ignore={folder}/test_{name}.py" for name in ("official_cases", "limits", "files")]
+    with mock.patch("supple.compile", record), contextlib.redirect_stdout(io.StringIO()):
+        # A model that runs into a limit takes too long under the sanitizers.
+        pytest.main([str(folder), *left_out, "-k", "not each_level", "-p", "no:cacheprovider"])
+    return models
+
+
 def write_seeds(folder, cases):
     """`cases` gives a name, a model and its inputs."""
-    models = {f"random_{seed}": case_of(seed).model() for seed in range(RANDOM_GRAPHS)}
+    models = {f"random_{seed}": case_of(seed).model() for seed in range(RANDOM_GRAPHS)} | tested_models()
     for name, model, arrays in cases:
         # These spell one operator in dozens of others, which have cases of their own.
         if "_expanded" not in name:
