@@ -51,6 +51,14 @@ std::vector<T> after_two(const T& first, const T& second, std::vector<T> items) 
 }
 
 Value reduce_windows(ScalarOp op, Value x, const Placement& placed) {
+  // Taps in the padding take time too, and a few bytes of a file can ask for years of them.
+  constexpr int64_t kMostOverhang = 1 << 16;
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    x.graph().facts().require_at_most(placed.window[axis - 2], x.size(axis) + kMostOverhang,
+                                      Message("the window ")
+                                          << placed.window << " is more than 65536 longer than an axis of "
+                                          << x.shape());
+  }
   return x.graph().add(primitives::WindowReduce(
                            op, after_two<Dim>(1, 1, placed.window), after_two<int64_t>(1, 1, placed.strides),
                            after_two<int64_t>(1, 1, placed.dilations), after_two<Dim>(0, 0, placed.before),

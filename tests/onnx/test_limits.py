@@ -123,12 +123,15 @@ def test_a_size_that_comes_from_a_huge_constant_is_left_to_run_time(kind):
 
 
 def test_a_huge_window_over_a_small_constant_is_not_folded():
-    line = f"y = MaxPool<kernel_shape=[{TRILLION}], pads=[{TRILLION - 1}, 0]>(weight)"
-    assert supple.compile(build("", line, weight=np.ones((1, 1, 2), np.float32))).outputs[0].shape == (
-        1,
-        1,
-        2,
-    )
+    line = "y = MaxPool<kernel_shape=[65536, 65536], pads=[65535, 65535, 0, 0]>(weight)"
+    weight = np.ones((1, 1, 2, 2), np.float32)
+    assert supple.compile(build("", line, weight=weight)).outputs[0].shape == weight.shape
+
+
+def test_a_window_that_is_nearly_all_padding():
+    model = build("float[1, 1, a] x", f'y = MaxPool<kernel_shape=[{TRILLION}], auto_pad="SAME_LOWER">(x)')
+    with pytest.raises(supple.InputError, match="more than 65536 longer"):
+        supple.compile(model)(noise(1, 1, 3))
 
 
 def test_an_empty_constant_with_a_huge_axis_is_not_folded():

@@ -50,8 +50,10 @@ def activation(draft):
         for name in ("alpha", "beta", "gamma", "lambd", "bias")
     }
     dtypes = [dtype for dtype in draft.dtypes(operator) if dtype in FLOATS or operator == "Relu"]
-    # ONNX Runtime's Shrink computes in float32, and its HardSwish has a float32 slope.
-    dtypes = [dtype for dtype in dtypes if operator not in ("Shrink", "HardSwish") or dtype != FLOAT64]
+    # ONNX Runtime's Shrink computes in float32, and its Gelu and HardSwish have float32 constants.
+    dtypes = [
+        dtype for dtype in dtypes if operator not in ("Shrink", "Gelu", "HardSwish") or dtype != FLOAT64
+    ]
     draft.op(operator, draft.pick(dtypes), approximate=draft.maybe("tanh"), **numbers)
 
 
