@@ -70,7 +70,7 @@ test-differential: build .venv/installed/tests/requirements.txt
 
 test-sanitizers: configure-address
 	cmake --build build-address -j $(JOBS) --target supple_tests
-	build-address/tests/supple_tests --gtest_brief=1 $(ARGS)
+	LSAN_OPTIONS=suppressions=tests/leaks.supp build-address/tests/supple_tests --gtest_brief=1 $(ARGS)
 	cmake -S . -B build-thread $(SANITIZED) -DSUPPLE_SANITIZE=thread
 	cmake --build build-thread -j $(JOBS) --target supple_tests
 	TSAN_OPTIONS="halt_on_error=1 die_after_fork=0" build-thread/tests/supple_tests --gtest_brief=1

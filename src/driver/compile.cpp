@@ -83,12 +83,15 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   const auto everywhere = [&](std::string_view stage, const Pass& pass) {
     next(stage, apply_everywhere(*graph, pass));
   };
+  const auto only_if = [&](bool applies, std::string_view stage, const Pass& pass) {
+    next(stage, applies ? pass(*graph) : std::move(graph));
+  };
   verify(source);
   next("import", rewrite(source));
   everywhere("sharpen", passes::sharpen_indices);
   everywhere("simplify", passes::simplify);
-  next("mask",
-       options.padding_mask.empty() ? std::move(graph) : passes::skip_padding(*graph, options.padding_mask));
+  only_if(!options.padding_mask.empty(), "mask",
+          [&](const Graph& whole) { return passes::skip_padding(whole, options.padding_mask); });
   next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, state)));
   everywhere("layout",
              [](const Graph& each) { return passes::keep_channels_last(*passes::ungroup_channels(each)); });
@@ -99,8 +102,9 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   if (precision == DType::I8) graph = apply_everywhere(*graph, quantize);
   everywhere("bytes", [&](const Graph& each) { return passes::multiply_bytes(each, machine); });
   const auto halve = [&](const Graph& each) { return passes::halve_weights(each, precision); };
-  next("halves", is_half(precision) ? apply_everywhere(*graph, halve) : std::move(graph));
-  next("winograd", options.winograd ? apply_everywhere(*graph, passes::use_winograd) : std::move(graph));
+  only_if(is_half(precision), "halves", [&](const Graph& whole) { return apply_everywhere(whole, halve); });
+  only_if(options.winograd, "winograd",
+          [](const Graph& whole) { return apply_everywhere(whole, passes::use_winograd); });
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
   passes::WeightPool pool;
   passes::WeightPool* shared = has_bodies(*graph) ? &pool : nullptr;

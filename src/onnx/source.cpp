@@ -58,7 +58,8 @@ Source::Source(std::shared_ptr<Storage> bytes, ExternalFiles files, const std::f
 bool Source::has_defaults() const {
   constexpr int kVersionField = 1;
   constexpr int64_t kFirstWithDefaults = 4;
-  protozero::pbf_reader reader(text_of(*bytes_).data(), bytes_->size());
+  const std::string_view text = text_of(*bytes_);
+  protozero::pbf_reader reader(text.data(), text.size());
   return reader.next(kVersionField, protozero::pbf_wire_type::varint) &&
          reader.get_int64() >= kFirstWithDefaults;
 }

@@ -27,7 +27,7 @@ Value binarizer(NodeReader& node) {
 }
 
 Value normalizer(NodeReader& node) {
-  const double order = node.choice<double>("norm", {{"MAX", 0}, {"L1", 1}, {"L2", 2}});
+  const auto order = node.choice<double>("norm", {{"MAX", 0}, {"L1", 1}, {"L2", 2}});
   const Value x = ops::to_real(node.input(0));
   ops::expect_rank(x, "the input", 1, 2);
   const Value divisor = order == 0 ? ops::reduce_max(x, {-1}) : ops::reduce_norm(x, {-1}, order);
