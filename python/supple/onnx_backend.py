@@ -21,8 +21,8 @@ from supple._sources import ModelLike
 
 @lru_cache
 def _outputs_type(names: tuple[str, ...]) -> Any:
-    outputs = base.namedtupledict("Outputs", names)
-    outputs.__reduce__ = lambda self: (_outputs, (names, tuple(self)))  # type: ignore[method-assign]
+    outputs: Any = base.namedtupledict("Outputs", names)
+    outputs.__reduce__ = lambda self: (_outputs, (names, tuple(self)))
     return outputs
 
 
