@@ -34,17 +34,22 @@ class Inliner::NodeOperands final : public Operands {
   Value value_;
 };
 
+size_t Inliner::ElementHash::operator()(const Element& element) const {
+  size_t hash = element.first;
+  for (const Dim& subscript : element.second) hash = hash_combine(hash, subscript.hash());
+  return hash;
+}
+
 Expr Inliner::at(Value value, const std::vector<Dim>& subscripts) {
   if (value == pinned_.first) return pinned_.second;
   const auto* constant = value.as<primitives::Constant>();
   if (constant != nullptr && constant->value.count() == 1)
     return literal(constant->value.at(0), value.dtype());
-  for (auto [known, end] = known_.equal_range(value->id); known != end; ++known) {
-    if (known->second.first == subscripts) return known->second.second;
-  }
+  Element key(value->id, subscripts);
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
   Expr element = is_stored_(value) ? read(tensor_name(value), value.dtype(), to_exprs(subscripts))
                                    : compute(value, subscripts);
-  known_.emplace(value->id, std::pair(subscripts, element));
+  known_.emplace(std::move(key), element);
   return element;
 }
 

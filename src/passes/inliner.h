@@ -37,7 +37,12 @@ class Inliner {
   std::vector<FailureText>& failures_;
   std::pair<Value, Expr> pinned_;
   std::map<int, Value> used_;
-  std::unordered_multimap<int, std::pair<std::vector<Dim>, Expr>> known_;
+  /// A node's id, and subscripts.
+  using Element = std::pair<int, std::vector<Dim>>;
+  struct ElementHash {
+    size_t operator()(const Element& element) const;
+  };
+  std::unordered_map<Element, Expr, ElementHash> known_;
 };
 
 }  // namespace supple::passes
