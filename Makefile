@@ -10,9 +10,11 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 
+RUNTIME_PACKAGES := libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libdlpack-dev
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libzstd-dev zlib1g-dev \
-                  libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev
-TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd opencl-headers ocl-icd-libopencl1
+                  $(RUNTIME_PACKAGES)
+CROSS_PACKAGES := g++-aarch64-linux-gnu cmake ninja-build $(RUNTIME_PACKAGES)
+TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd opencl-headers ocl-icd-libopencl1 pkgconf qemu-user
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 # Debian's own Python comes without its headers and without venv.
@@ -23,16 +25,18 @@ endif
 VENV := .venv/bin
 RUN := PYTHONPATH=$(CURDIR)/python $(VENV)/python
 SANITIZED := -G Ninja -DSUPPLE_BUILD_TESTS=ON --log-level=WARNING
-CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' | sort)
+CXX_FILES = $(shell find src include tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' | sort)
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 
 # With the same base and the same name for the compiler, checkouts and the wheel's build share compiled objects.
 export CXX
 export CCACHE_BASEDIR ?= $(CURDIR)
+# What these compile is not worth a place in the user's cache.
+test-differential operators-page bench footprint: export SUPPLE_CACHE_LIMIT = 0
 
 .PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
         footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
-        configure-address operators-page
+        configure-address operators-page cross test-emulated
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
@@ -47,17 +51,27 @@ demo: build .venv/installed/examples/requirements.txt
 generate: build .venv/installed/examples/requirements.txt .venv/installed/benchmarks/requirements.txt
 	PYTHONPATH=$(CURDIR)/python:$(CURDIR) $(VENV)/python examples/generate.py $(ARGS)
 
-test: configure-tests
+# The runtime and the runner for AArch64. With their stubs, this checkout emits libraries and executables for it.
+cross:
+	@scripts/system-packages $(CROSS_PACKAGES)
+	test -f build-aarch64/build.ninja || \
+	  cmake -S . -B build-aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DSUPPLE_BUILD_COMPILER=OFF
+	cmake --build build-aarch64 -j $(JOBS)
+	@mkdir -p build/lib && cp -r build-aarch64/lib/supple-stubs build/lib/
+
+test: configure-tests cross .venv/installed/examples/requirements.txt
 	cmake --build build -j $(JOBS)
 	build/tests/supple_tests --gtest_brief=1
 	$(RUN) -m pytest $(ARGS)
 
 # Slow: it downloads and exports the real models.
-test-models: build .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt
+test-models: build cross .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt
+	@scripts/system-packages qemu-user
 	$(RUN) -m pytest tests/models $(ARGS)
 
 # Installs the wheel, and the last commit through git, in fresh environments outside the checkout.
 test-install: wheel .venv/installed/tests/requirements.txt
+	@scripts/system-packages qemu-user
 	$(VENV)/python -m pytest tests/install $(ARGS)
 
 # The few tests that need gigabytes of memory.
@@ -67,6 +81,11 @@ test-slow: build .venv/installed/tests/requirements.txt
 # 5,000 random graphs. For others: ARGS="--first 5000 --count 100"
 test-differential: build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.differential.run $(ARGS)
+
+# Every node case and 500 random graphs, on an emulated Cortex-A53. Or: ARGS="--target x86-64 --cpu Nehalem"
+test-emulated: build cross .venv/installed/tests/requirements.txt
+	@scripts/system-packages qemu-user
+	PYTHONPATH=python:tests/support $(VENV)/python -m tests.differential.emulated $(ARGS)
 
 test-sanitizers: configure-address
 	cmake --build build-address -j $(JOBS) --target supple_tests
@@ -118,9 +137,10 @@ format: .venv/installed/tests/requirements.txt
 	$(VENV)/ruff check --select I --fix
 	$(VENV)/ruff format
 
-wheel: build-packages | $(VENV)/python
+wheel: build-packages cross | $(VENV)/python
 	rm -f dist/supple-*.whl
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(VENV)/python -m pip wheel --no-deps --wheel-dir dist .
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(VENV)/python -m pip wheel --no-deps --wheel-dir dist . \
+	  --config-settings cmake.define.SUPPLE_CROSS_STUBS=$(CURDIR)/build-aarch64/lib/supple-stubs
 
 clean:
 	rm -rf build build-* dist python/supple/bin python/supple/*.so

@@ -2,8 +2,10 @@
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(supple_command ${command_sources})
-target_link_libraries(supple_command PRIVATE supple)
-set_target_properties(supple_command PROPERTIES OUTPUT_NAME supple)
+target_link_libraries(supple_command PRIVATE supple runner_objects)
+add_dependencies(supple_command standalone)
+set_target_properties(supple_command PROPERTIES OUTPUT_NAME supple INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS supple supple_command LIBRARY DESTINATION ${prefix}/lib RUNTIME DESTINATION ${prefix}/bin)
 
 if(SUPPLE_BUILD_PYTHON)
   if(NOT DEFINED Python_EXECUTABLE AND EXISTS ${checkout_python})
@@ -20,22 +22,15 @@ if(SUPPLE_BUILD_PYTHON)
 endif()
 
 if(SKBUILD)
-  # In a wheel, all three lie inside the package.
-  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
-  set_target_properties(supple_command PROPERTIES INSTALL_RPATH $ORIGIN/..)
-  install(TARGETS supple _native supple_command LIBRARY DESTINATION supple RUNTIME DESTINATION supple/bin)
-else()
-  include(GNUInstallDirs)
-  set_target_properties(supple_command PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
-  install(TARGETS supple supple_command)
-  if(SUPPLE_BUILD_PYTHON)
-    # With these two in the checkout's package, PYTHONPATH=python always sees the latest build.
-    set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
-    set_target_properties(supple_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple/bin)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS _native LIBRARY DESTINATION ${prefix})
+elseif(SUPPLE_BUILD_PYTHON)
+  # With these two in the checkout's package, PYTHONPATH=python always sees the latest build.
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
+  set_target_properties(supple_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple/bin)
 
-    nanobind_add_module(_reference NB_SUPPRESS_WARNINGS NB_DOMAIN supple tests/differential/reference_module.cpp
-                        src/python/arrays.cpp)
-    target_link_libraries(_reference PRIVATE supple)
-    set_target_properties(_reference PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
-  endif()
+  nanobind_add_module(_reference NB_SUPPRESS_WARNINGS NB_DOMAIN supple tests/differential/reference_module.cpp
+                      src/python/arrays.cpp)
+  target_link_libraries(_reference PRIVATE supple)
+  set_target_properties(_reference PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
 endif()

@@ -24,7 +24,7 @@ function(instrument_library)
   get_target_property(sources supple SOURCES)
   if(SUPPLE_SANITIZE STREQUAL "thread")
     # The other objects are those of an ordinary build, which ccache has.
-    list(FILTER sources INCLUDE REGEX "/src/(base|runtime)/")
+    list(FILTER sources INCLUDE REGEX "/src/(base|runtime|api)/")
     set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=thread -g1 -Wno-tsan)
     return()
   endif()
@@ -36,13 +36,12 @@ function(instrument_library)
     list(FILTER chosen INCLUDE REGEX "/src/(${folders})/")
     list(REMOVE_ITEM sources ${chosen})
     add_library(${name} OBJECT ${chosen})
-    target_include_directories(${name} PUBLIC src)
     target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link ${level})
     precompile_standard_headers(${name})
     target_link_libraries(supple PRIVATE ${name})
   endmacro()
   # The time goes into sizes, expressions and the interpreter. The rest builds far faster unoptimised.
-  add_fuzzed_objects(foundations "base|shape|kernel|graph|reference" -O1)
+  add_fuzzed_objects(foundations "base|abi|shape|kernel|graph|reference" -O1)
   add_fuzzed_objects(importer "ops|onnx" -O0)
 
   # No C++ test uses the tools.

@@ -4,7 +4,7 @@ find_library(OPENCL_LOADER NAMES OpenCL libOpenCL.so.1 REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 if(SUPPLE_SANITIZE STREQUAL "thread")
-  list(FILTER test_sources INCLUDE REGEX "/tests/(runtime/[^/]*|support/(running|tensors).cpp)$")
+  list(FILTER test_sources INCLUDE REGEX "/tests/((runtime|api)/[^/]*|support/(running|tensors|stored_models).cpp)$")
 endif()
 add_executable(supple_tests ${test_sources})
 target_include_directories(supple_tests PRIVATE .)

@@ -18,7 +18,7 @@ MAY_INCLUDE = {
     "graph": ["kernel"],
     "ops": ["graph"],
     "reference": ["graph"],
-    "onnx": ["ops", "reference"],
+    "onnx": ["ops", "reference", "abi"],
     "passes": ["ops", "reference", "machine"],
     "loop": ["kernel", "machine"],
     "schedule": ["loop"],
@@ -26,21 +26,28 @@ MAY_INCLUDE = {
     "target/cpu": ["loop", "abi"],
     "target/gpu": ["loop", "abi"],
     "runtime": ["abi"],
-    "driver": ["onnx", "passes", "schedule", "host", "target/cpu", "target/gpu", "runtime"],
-    "tools": ["driver"],
-    "cli": ["tools"],
+    "api": ["runtime"],
+    "driver": ["onnx", "passes", "schedule", "host", "target/cpu", "target/gpu", "api"],
+    "tools/calls": ["runtime"],
+    "tools": ["driver", "tools/calls"],
+    "runner": ["tools/calls"],
+    "stubs": ["runner"],
+    "cli": ["tools", "runner"],
     "python": ["tools"],
 }
 
-# The only folder that may see each library.
+# The only folders that may see each library.
 LIBRARY_HOMES = {
-    "llvm": "target/cpu",
-    "llvm-c": "target/cpu",
-    "lld": "target/cpu",
-    "protozero": "onnx",
-    "nlohmann": "tools",
-    "CLI": "cli",
-    "nanobind": "python",
+    "llvm": ["target/cpu"],
+    "llvm-c": ["target/cpu"],
+    "lld": ["target/cpu"],
+    "protozero": ["onnx", "abi"],
+    "nlohmann": ["tools/calls"],
+    "CLI": ["runner"],
+    "nanobind": ["python"],
+    "dlpack": ["api"],
+    "xxhash.h": ["base"],
+    "supple": ["api", "driver", "stubs"],
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
@@ -63,7 +70,7 @@ def violations(path, text):
     for mark, header in INCLUDE.findall(text):
         library = header.split("/")[0]
         if library in LIBRARY_HOMES:
-            allowed = LIBRARY_HOMES[library] == folder
+            allowed = folder in LIBRARY_HOMES[library]
         elif mark == '"' or (SOURCE / header).is_file():
             allowed = ".." not in header and folder_of(header) in reachable(folder)
         else:

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from supple import _native, capi
-from supple._compile import Stats, compile, stats
+from supple._compile import Stats, compile, load, stats
 from supple._errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 from supple._model import Model
 from supple._ort_value import IOBinding, OrtValue
@@ -62,6 +62,7 @@ __all__ = [
     "get_build_info",
     "get_device",
     "get_version_string",
+    "load",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -1,14 +1,17 @@
 """From a model to native code."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
+import numpy as np
+
 from supple import _native
-from supple._engine import build_engine
+from supple._engine import build_engine, engine_of
 from supple._errors import UnsupportedError
 from supple._model import Model
 from supple._options import check_options
-from supple._sources import ModelLike, origin_of
+from supple._sources import ModelLike, encode_path, origin_of
 
 
 class Stats(TypedDict):
@@ -22,7 +25,7 @@ def compile(
     model: ModelLike,
     *,
     device: str = "cpu",
-    target: str = "host",
+    target: str | Sequence[str] = "host",
     threads: int | None = None,
     shapes: Mapping[str, str | Sequence[int | str]] | None = None,
     precision: str | None = None,
@@ -41,6 +44,7 @@ def compile(
         model: A path, a serialised model, or an `onnx.ModelProto`.
         device: Where the model runs. Only "cpu" is supported.
         target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
+            This CPU must have them, unless they are in a list: that compiles for each, to `save`.
         threads: The most threads for one call. By default, the CPUs that this process may use.
         shapes: Restates input shapes, to free, fix or bound sizes: `{"input_ids": "batch, length<=512"}`.
         precision: "int8" quantises the float products, and "float16" or "bfloat16" stores their weights in
@@ -49,7 +53,7 @@ def compile(
         state: Inputs that each call takes from the outputs of the call before, such as a KV cache, as
             `{"past.0.key": "present.0.key"}`, or "auto" to find them. They move into a `State`.
         tune: Only False is supported.
-        cache: Has no effect: Supple keeps no cache on disk.
+        cache: Whether to look in the cache on disk, and to store the result there.
         fuse: False gives each node of the model kernels of its own, to measure what fusion gains.
         winograd: False computes 3x3 convolutions as written, so that a NaN or an infinity reaches only the
             results whose windows hold it.
@@ -71,14 +75,46 @@ def compile(
         state=state,
         fuse=fuse,
         winograd=winograd,
+        cache=cache,
     )
     return Model(build_engine(origin_of(model).open(), options))
 
 
+def load(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    check_weights: bool = True,
+    mmap: bool = True,
+) -> Model:
+    """Opens a .supple file, with the best of its code that this CPU can run. It compiles nothing.
+
+    Such a file is native code: load only one that you would run as a program.
+
+    Args:
+        model: A path, or the bytes of the file.
+        threads: The most threads for one call. By default, the CPUs that this process may use.
+        check_weights: False does not read the weights to compare them with their checksums.
+        mmap: False copies the file. Otherwise processes share its pages, and nothing may write into it.
+
+    Raises:
+        ModelError: The file cannot be read, or is damaged.
+        UnsupportedError: Its format is newer than this release.
+        DeviceError: This CPU can run none of its code.
+    """
+    options = check_options(threads=threads)
+    if isinstance(model, bytes | bytearray | memoryview):
+        file = np.frombuffer(bytes(model), np.uint8)
+        variant = _native.Variant.decode(file, b"the model", options.threads, bool(check_weights), ([], []))
+    else:
+        variant = _native.Variant.load(encode_path(model), options.threads, bool(check_weights), not mmap)
+    return Model(engine_of(variant, options))
+
+
 def stats() -> Stats:
     """A snapshot of this process's counters."""
-    compilations, compiled_ops = _native.statistics()
-    return Stats(compilations=compilations, cache_hits=0, compiled_ops=compiled_ops, fallback_ops={})
+    compilations, compiled_ops, cache_hits = _native.statistics()
+    return Stats(compilations=compilations, cache_hits=cache_hits, compiled_ops=compiled_ops, fallback_ops={})
 
 
 def _require_default(option: str, value: object, default: object) -> None:

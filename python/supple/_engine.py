@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from supple import _native
-from supple._errors import FeedNamesError, InputError, UnsupportedError
+from supple._errors import DeviceError, FeedNamesError, InputError
 from supple._forks import compiling
 from supple._names import decode, encode, quote
 from supple._options import Options
 from supple._pickling import PickledSource, PickledVariant
-from supple._signature import Declaration, TensorSpec, compiled_specs
+from supple._signature import Declaration, TensorSpec, compiled_specs, result_specs
 
 MOST_VARIANTS = 64
 
@@ -120,7 +120,7 @@ class Engine:
         with compiling(), self._lock:
             if variant := self._find(call):
                 return variant
-            variant = self._source.import_graph(self.options, call).compile(self.options)
+            variant = self._source.build_for(self.options, call)
             recent = sorted(self._entries, key=lambda entry: entry.last_used, reverse=True)
             self._entries = (_Entry(variant), *recent[: MOST_VARIANTS - 1])
             return variant
@@ -144,16 +144,16 @@ def _unpickle(
         return Engine(
             signature,
             options,
-            general.load(options.threads) if general else None,
+            general.load(options) if general else None,
             source.load() if source else None,
-            [pickled.load(options.threads) for pickled in specialized],
+            [pickled.load(options) for pickled in specialized],
         )
 
 
 def build_engine(source: _native.Source, options: Options) -> Engine:
     """Compiles the model now, if one variant can serve its calls."""
     with compiling():
-        imported = source.import_graph(options, None)
+        general, undecided = source.build(options)
         inputs = [
             (Declaration(*fields)._replace(shape=shape).spec(), has_default)
             for fields, shape, has_default in source.inputs(options)
@@ -162,17 +162,25 @@ def build_engine(source: _native.Source, options: Options) -> Engine:
             inputs=tuple(spec for spec, _ in inputs),
             outputs=tuple(Declaration(*fields).spec() for fields in source.outputs()),
             defaults=frozenset(spec.name for spec, has_default in inputs if has_default),
-            undecided=tuple(map(decode, imported.undecided())),
+            undecided=tuple(map(decode, undecided)),
         )
-        if (options.finds_state or options.state) and (signature.undecided or not imported.is_plain()):
-            causes = signature.undecided or ("an output is a sequence or an empty optional",)
-            raise UnsupportedError(
-                "\n  ".join(["state= needs one graph of tensors for every call:", *causes])
-            )
         kept = source.detached() if signature.undecided or signature.defaults else None
-        general = None if signature.undecided else imported.compile(options)
+    if general is not None and options.must_run_here:
+        try:
+            general.require_runnable()
+        except DeviceError as error:
+            raise DeviceError(f"{error}; to compile for another machine, give target= as a list") from None
     if general is not None and general.is_plain():
         signature = replace(signature, outputs=compiled_specs(general.outputs()))
         if not signature.defaults:
             signature = replace(signature, inputs=compiled_specs(general.inputs()))
     return Engine(signature, options, general, kept)
+
+
+def engine_of(variant: _native.Variant, options: Options) -> Engine:
+    """For code that was compiled before."""
+    variant.require_runnable()
+    outputs = result_specs(variant.results(), compiled_specs(variant.outputs()))
+    return Engine(
+        Signature(compiled_specs(variant.inputs()), outputs, frozenset(), ()), options, variant, None
+    )

@@ -1,18 +1,22 @@
 """A compiled model."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from supple import _native
 from supple._engine import Engine
-from supple._errors import InputError
-from supple._names import encode
+from supple._errors import InputError, UnsupportedError
+from supple._names import decode, encode
 from supple._signature import TensorSpec, compiled_specs
+from supple._sources import encode_path
 from supple._state import State, to_count
 
 
 class Model:
-    """Native code for every input shape, from `supple.compile`. Many threads may run it at once.
+    """Native code for every input shape, from `supple.compile` or `supple.load`.
+
+    Many threads may run it at once.
 
     Inputs are NumPy arrays, or anything with `__dlpack__`; contiguous ones are not copied.
     A sequence is a list of them, and an empty optional is None. Outputs belong to the caller.
@@ -47,6 +51,40 @@ class Model:
     def undecided(self) -> tuple[str, ...]:
         """The inputs and nodes that need more of a call than its sizes. Without any, no call compiles."""
         return self._engine.signature.undecided
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """What it holds code for, such as "x86-64-v3". It is empty if only a call compiles any."""
+        general = self._engine.general
+        return tuple(map(decode, general.targets())) if general else ()
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        emit: Literal["model", "library", "executable"] = "model",
+        name: str | None = None,
+        stubs: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Writes the model, whole or not at all, in a form that runs without a compiler or Python.
+
+        Args:
+            path: The file to write.
+            emit: "model" for a .supple file, which `supple.load` and the C runtime open; "library" for a
+                shared library, with its C header beside it; or "executable".
+            name: A library has `NAME_load` and NAME.h. By default it is named after its file.
+            stubs: The supple-stubs folder of a cross build.
+
+        Raises:
+            UnsupportedError: The model is `undecided`.
+            InputError: The file cannot be written.
+        """
+        if self._engine.general is None:
+            heading = "only a call can tell a rank or an axis of this model, so it cannot be saved:"
+            raise UnsupportedError("\n  ".join([heading, *self.undecided]))
+        self._engine.general.save(
+            encode_path(path), encode(emit, "emit"), encode(name or "", "name"), encode_path(stubs or "")
+        )
 
     def new_state(self, initial: Mapping[str, Any] | None = None, *, capacity: int = 0) -> State:
         """The start of a sequence, for a model that was compiled with `state=`.

@@ -15,7 +15,9 @@ _PRECISIONS = (None, "float32", "int8", "float16", "bfloat16")
 class Options:
     threads: int
     shapes: dict[bytes, bytes]
-    target: bytes
+    targets: tuple[bytes, ...]
+    must_run_here: bool
+    cache: bool
     precision: bytes
     padding_mask: bytes
     finds_state: bool
@@ -38,13 +40,16 @@ def check_options(
     state: object = None,
     fuse: object = True,
     winograd: object = True,
+    cache: object = True,
 ) -> Options:
     """Takes the keywords of `supple.compile`."""
     finds_state = isinstance(state, str) and state == "auto"
     return Options(
         threads=_threads(threads),
         shapes=_shapes(shapes),
-        target=encode(target, "target"),
+        targets=_targets(target),
+        must_run_here=isinstance(target, str),
+        cache=bool(cache),
         precision=_precision(precision),
         padding_mask=b"" if padding_mask is None else encode(padding_mask, "padding_mask"),
         finds_state=finds_state,
@@ -64,6 +69,13 @@ def _threads(threads: object) -> int:
     ):
         raise InputError(f"threads must be None or an integer from 1 to {_MOST_THREADS}, not {threads!r}")
     return int(threads)
+
+
+def _targets(target: object) -> tuple[bytes, ...]:
+    names = target if isinstance(target, list | tuple) else [target]
+    if not names:
+        raise InputError("target must name at least one target")
+    return tuple(encode(name, "target") for name in names)
 
 
 def _precision(precision: object) -> bytes:

@@ -3,52 +3,46 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from supple import _native
 from supple._errors import ModelError
+from supple._options import Options
 from supple._sources import Origin
 
 
-def _version() -> str:
-    return f"{_native.version} (format {_native.pickle_format})"
-
-
-def _checksum(parts: Iterable[bytes | memoryview]) -> int:
+def _checksum(parts: Iterable[bytes]) -> int:
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
     return checksum
 
 
-def _expect_whole(checksum: int, parts: Iterable[bytes | memoryview]) -> None:
+def _expect_whole(checksum: int, parts: Iterable[bytes]) -> None:
     if checksum != _checksum(parts):
         raise ModelError("the pickled model is damaged: its checksum does not match")
 
 
 @dataclass(frozen=True)
 class PickledVariant:
-    version: str
-    checksum: int
-    header: bytes
-    contents: list[NDArray[np.uint8]]
+    file: NDArray[np.uint8]
+    """A .supple file, which has its own version and checksums."""
+    boundary: Any
 
     @classmethod
     def of(cls, variant: _native.Variant) -> "PickledVariant":
-        header, contents = variant.flatten()
-        for content in contents:
-            content.flags.writeable = False  # They are the live model's weights.
-        return cls(_version(), _checksum([header, *(content.data for content in contents)]), header, contents)
+        return cls(variant.encode(), variant.boundary())
 
-    def load(self, threads: int) -> _native.Variant:
-        if self.version != _version():
-            raise ModelError(
-                f"the model was pickled by Supple {self.version}, and this is {_version()}: compile it again"
-            )
-        _expect_whole(self.checksum, [self.header, *(content.data for content in self.contents)])
-        return _native.Variant.unflatten(self.header, self.contents, threads)
+    def load(self, options: Options) -> _native.Variant:
+        variant = _native.Variant.decode(
+            self.file, b"the pickled model", options.threads, True, self.boundary
+        )
+        if options.must_run_here:
+            variant.require_runnable()
+        return variant
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ import numpy as np
 from supple._arrays import ELEMENT_TYPES, numpy_dtype
 from supple._names import decode
 
+# As in src/abi/forms.h. The others are sequences.
+_NONE_FORM, _TENSOR_FORM = 0, 1
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -37,6 +40,21 @@ def _sizes(shape: Iterable[int | bytes]) -> tuple[int | str, ...]:
 
 def compiled_specs(fields: Iterable[tuple[bytes, str, list[int | bytes]]]) -> tuple[TensorSpec, ...]:
     return tuple(TensorSpec(decode(name), numpy_dtype(dtype), _sizes(shape)) for name, dtype, shape in fields)
+
+
+def result_specs(
+    results: Iterable[tuple[bytes, int, int]], tensors: tuple[TensorSpec, ...]
+) -> tuple[TensorSpec, ...]:
+    """A model's outputs, from the tensors of its code and the name, form and count of each output."""
+    specs = []
+    for name, form, count in results:
+        own, tensors = tensors[:count], tensors[count:]
+        dtype = own[0].dtype if own else None
+        is_none = form == _NONE_FORM
+        specs.append(
+            own[0] if form == _TENSOR_FORM else TensorSpec(decode(name), dtype, None, not is_none, is_none)
+        )
+    return tuple(specs)
 
 
 class Declaration(NamedTuple):

@@ -35,12 +35,18 @@ class Origin:
         return _native.Source.open(self.content, self.is_path, dict(self.files), self.folder)
 
 
+def encode_path(path: object) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a path must be a str or a Path, not {type(path).__name__}")
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InputError("the model's path holds a null character")
+    return encoded
+
+
 def origin_of(model: object) -> Origin:
     if isinstance(model, str | os.PathLike):
-        path = os.fsencode(model)
-        if b"\0" in path:
-            raise InputError("the model's path holds a null character")
-        return Origin(path, is_path=True)
+        return Origin(encode_path(model), is_path=True)
     if isinstance(model, bytes | bytearray | memoryview):
         return Origin(bytes(model), is_path=False)
     if isinstance(model, ModelProto):

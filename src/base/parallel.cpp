@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <exception>
-#include <thread>
 #include <vector>
 
 #include "base/interrupt.h"
@@ -17,6 +17,19 @@ namespace {
 constexpr size_t kRoomForAThread = size_t{160} << 20;
 
 }  // namespace
+
+std::jthread start_thread(std::function<void()> body) {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) sigdelset(&blocked, own);
+  // A new thread has its maker's mask.
+  struct Mask {
+    sigset_t before;
+    ~Mask() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+  } mask{};
+  pthread_sigmask(SIG_BLOCK, &blocked, &mask.before);
+  return std::jthread(std::move(body));
+}
 
 void for_each_in_parallel(size_t count, int threads, const std::function<void(size_t)>& job) {
   std::atomic<size_t> next = 0;
@@ -37,7 +50,7 @@ void for_each_in_parallel(size_t count, int threads, const std::function<void(si
     try {
       while (helpers.size() + 1 < std::min<size_t>(count, threads)) {
         allocate_pages(kRoomForAThread * (helpers.size() + 1));
-        helpers.emplace_back(work);
+        helpers.push_back(start_thread(work));
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work.
     }

@@ -34,6 +34,7 @@ struct StateLayout {
 };
 
 /// A call that lacks room fails with this text and then the capacity that it needs, before it overruns.
+/// Artifacts hold the text, so it can never change.
 constexpr std::string_view kStateNeedsCapacity = "the state needs a capacity of ";
 
 }  // namespace supple

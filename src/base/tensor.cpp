@@ -33,19 +33,37 @@ void copy_axes(std::span<const CopyAxis> axes, const std::byte* from, std::byte*
 }
 
 int64_t checked_count(const Integers& shape) {
-  // Empty axes count as 1 here, so that strides cannot overflow either.
-  int64_t bound = 8;
+  if (!is_possible_shape(shape))
+    throw ModelError(fmt::format("no tensor can have the shape [{}]", join(shape)));
   int64_t count = 1;
-  for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(bound, std::max<int64_t>(size, 1), &bound)) {
-      throw ModelError(fmt::format("no tensor can have the shape [{}]", join(shape)));
-    }
-    count *= size;
-  }
+  for (const int64_t size : shape) count *= size;
   return count;
 }
 
 }  // namespace
+
+bool is_possible_shape(std::span<const int64_t> shape) {
+  // Empty axes count as 1 here, so that strides cannot overflow either.
+  int64_t bound = 8;
+  return std::ranges::none_of(shape, [&](int64_t size) {
+    return size < 0 || __builtin_mul_overflow(bound, std::max<int64_t>(size, 1), &bound);
+  });
+}
+
+size_t View::bytes() const {
+  size_t count = size_of(dtype);
+  for (const int64_t size : shape) count *= size;
+  return count;
+}
+
+bool View::is_dense() const {
+  int64_t expected = 1;
+  for (size_t axis = shape.size(); strides != nullptr && axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != expected) return bytes() == 0;
+    expected *= shape[axis];
+  }
+  return true;
+}
 
 Integers dense_strides(const Integers& shape) {
   Integers strides(shape.size(), 1);
@@ -64,6 +82,12 @@ Tensor::Tensor(DType dtype, const Integers& shape, std::byte* data, std::shared_
   strides_ = dense_strides(shape);
 }
 
+Tensor Tensor::of(const View& view) {
+  Tensor tensor(view.dtype, {view.shape.begin(), view.shape.end()}, view.data, nullptr);
+  if (view.strides != nullptr) tensor.strides_.assign(view.strides, view.strides + view.shape.size());
+  return tensor;
+}
+
 Tensor Tensor::of(DType dtype, const Integers& shape, const std::vector<Scalar>& values) {
   Tensor tensor(dtype, shape);
   SUPPLE_CHECK(std::ssize(values) == tensor.count(), "a tensor needs one value for each element");
@@ -75,15 +99,6 @@ int64_t Tensor::count() const {
   int64_t count = 1;
   for (const int64_t size : shape_) count *= size;
   return count;
-}
-
-bool Tensor::is_dense() const {
-  int64_t expected = 1;
-  for (int axis = rank() - 1; axis >= 0; --axis) {
-    if (shape_[axis] != 1 && strides_[axis] != expected) return count() == 0;
-    expected *= shape_[axis];
-  }
-  return true;
 }
 
 std::byte* Tensor::address(int64_t position) const {
@@ -104,11 +119,12 @@ Tensor Tensor::view(const Integers& shape, const Integers& strides, int64_t offs
   return view;
 }
 
-Tensor Tensor::dense() const {
-  if (is_dense()) return view(shape_, dense_strides(shape_));
-  Tensor copy(dtype_, shape_);
-  copy_to(copy);
-  return copy;
+Tensor Tensor::dense() const { return is_dense() ? view(shape_, dense_strides(shape_)) : copy(); }
+
+Tensor Tensor::copy() const {
+  Tensor result(dtype_, shape_);
+  copy_to(result);
+  return result;
 }
 
 void Tensor::copy_to(const Tensor& destination) const {

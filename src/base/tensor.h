@@ -15,6 +15,22 @@ using Integers = std::vector<int64_t>;
 /// The strides, in elements, of a row-major array.
 Integers dense_strides(const Integers& shape);
 
+/// An array that someone else owns, shape and all. Making one allocates nothing.
+struct View {
+  DType dtype = DType::F32;
+  std::span<const int64_t> shape;
+  std::byte* data = nullptr;
+  /// In elements. Null means row-major.
+  const int64_t* strides = nullptr;
+
+  /// What the elements take when they are dense.
+  size_t bytes() const;
+  bool is_dense() const;
+};
+
+/// Whether no size is negative, and no count of bytes or stride of such an array can overflow.
+bool is_possible_shape(std::span<const int64_t> shape);
+
 /// A strided array in host memory. Copies share the elements.
 class Tensor {
  public:
@@ -24,6 +40,8 @@ class Tensor {
   /// A dense view of `data`, at any alignment. `owner` keeps it alive, and is null where the caller does.
   Tensor(DType dtype, const Integers& shape, std::byte* data, std::shared_ptr<Storage> owner);
 
+  /// A tensor of the same memory, with no owner.
+  static Tensor of(const View& view);
   /// A dense tensor of the given values, in row-major order.
   static Tensor of(DType dtype, const Integers& shape, const std::vector<Scalar>& values);
 
@@ -35,7 +53,11 @@ class Tensor {
   size_t bytes() const { return count() * size_of(dtype_); }
   std::byte* data() const { return data_; }
   const std::shared_ptr<Storage>& owner() const { return owner_; }
-  bool is_dense() const;
+  bool is_dense() const { return borrowed().is_dense(); }
+  /// Valid while this tensor is.
+  View borrowed() const { return {dtype_, shape_, data_, strides_.data()}; }
+  /// The elements of a dense tensor.
+  Bytes contents() const { return {data_, bytes()}; }
 
   /// The element at a row-major position.
   Scalar at(int64_t position) const;
@@ -45,6 +67,8 @@ class Tensor {
   Tensor view(const Integers& shape, const Integers& strides, int64_t offset = 0) const;
   /// This tensor if it is dense, or else a dense copy.
   Tensor dense() const;
+  /// A dense copy.
+  Tensor copy() const;
   /// Copies the elements into `destination`, which has the same dtype and shape.
   void copy_to(const Tensor& destination) const;
 

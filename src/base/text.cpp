@@ -3,8 +3,11 @@
 #include <fmt/format-inl.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
+
+#include "base/error.h"
 
 // This is the one translation unit that holds fmt's definitions, so the wheel needs no shared fmt.
 template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
@@ -48,6 +51,19 @@ std::string quote(std::string_view text) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return quoted + '"';
+}
+
+std::string bytes_text(double bytes) {
+  constexpr auto kUnits = std::to_array<std::string_view>({"B", "KiB", "MiB", "GiB", "TiB"});
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+std::pair<std::string, std::string> split_at(const std::string& text, size_t position,
+                                             std::string_view usage) {
+  if (position == std::string::npos) throw InputError(fmt::format("expected {}, not {}", usage, quote(text)));
+  return {text.substr(0, position), text.substr(position + 1)};
 }
 
 bool is_identifier(std::string_view text) {

@@ -1,5 +1,12 @@
 #pragma once
 
+// A namespace of our own, so that a program may link the static runtime beside its own fmt.
+#define FMT_BEGIN_NAMESPACE \
+  namespace fmt {           \
+  inline namespace for_supple {
+#define FMT_END_NAMESPACE \
+  }                       \
+  }
 #include <fmt/core.h>
 
 #include <string>
@@ -28,6 +35,13 @@ std::string join(const Items& items) {
 /// A user's text in double quotes. Quotes, backslashes, control characters and bytes that are not UTF-8 are
 /// escaped, the last two as `\xNN`.
 std::string quote(std::string_view text);
+
+/// "1.5 MiB".
+std::string bytes_text(double bytes);
+
+/// The two sides of the `=` at `position`. If there is none, throws InputError with the `usage` expected.
+std::pair<std::string, std::string> split_at(const std::string& text, size_t position,
+                                             std::string_view usage);
 
 /// Whether `text` is letters, digits and underscores, and starts with no digit.
 bool is_identifier(std::string_view text);

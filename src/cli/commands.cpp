@@ -1,207 +1,187 @@
 #include "cli/commands.h"
 
-#include <unistd.h>
-
-#include <charconv>
-#include <iostream>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/given_inputs.h"
-#include "onnx/source.h"
-#include "tools/files.h"
-#include "tools/inputs.h"
-#include "tools/npy.h"
+#include "driver/build.h"
+#include "driver/emit.h"
+#include "machine/machine.h"
+#include "tools/calls/files.h"
 #include "tools/profile.h"
 #include "tools/reports.h"
 
 namespace supple::cli {
 namespace {
 
-/// Says what is going on, to a terminal only, and takes it back when that is done.
-class Progress {
- public:
-  explicit Progress(std::string_view activity) {
-    if (visible_) std::cerr << activity << "..." << std::flush;
-  }
-  ~Progress() {
-    if (visible_) std::cerr << "\r\x1b[K" << std::flush;
-  }
-
- private:
-  bool visible_ = isatty(STDERR_FILENO) != 0;
-};
-
-/// The two sides of the `=` at `position`.
-std::pair<std::string, std::string> split(const std::string& text, size_t position, std::string_view usage) {
-  if (position == std::string::npos) throw InputError(fmt::format("expected {}, not {}", usage, quote(text)));
-  return {text.substr(0, position), text.substr(position + 1)};
+/// Whether MODEL is compiled already. A file that is named as ONNX never is, since opening one must run no
+/// code.
+bool is_compiled(const std::string& path) {
+  if (path.ends_with(".supple")) return true;
+  std::error_code ignored;
+  if (path.ends_with(".onnx") || !std::filesystem::is_regular_file(path, ignored)) return false;
+  std::string start(kArtifactMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kArtifactMagic;
 }
 
-template <typename T>
-void add_once(std::map<std::string, T>& map, const std::string& name, const T& value, std::string_view flag) {
-  if (!map.emplace(name, value).second) throw InputError(fmt::format("{} gives {} twice", flag, quote(name)));
+/// The options that were given, as `BuildOptions::set` takes them.
+std::vector<std::pair<std::string, std::string>> settings(const Arguments& arguments) {
+  std::vector<std::pair<std::string, std::string>> given;
+  for (const std::string& target : arguments.targets) given.emplace_back("target", target);
+  for (const std::string& shape : arguments.shapes) given.emplace_back("shape", shape);
+  for (const std::string& pair : arguments.state_pairs) given.emplace_back("state", pair);
+  if (arguments.state) given.emplace_back("state", "auto");
+  if (!arguments.precision.empty()) given.emplace_back("precision", arguments.precision);
+  if (!arguments.padding_mask.empty()) given.emplace_back("padding_mask", arguments.padding_mask);
+  if (arguments.no_winograd) given.emplace_back("winograd", "false");
+  return given;
 }
 
-tools::InputRequest input_request(const Arguments& arguments) {
-  tools::InputRequest request;
-  request.seed = arguments.seed;
-  for (const std::string& text : arguments.inputs) {
-    if (text.ends_with(".npz")) {
-      for (const auto& [name, tensor] : tools::read_npz(text))
-        add_once(request.tensors, name, tensor, "--input");
-    } else {
-      const auto [name, path] = split(text, text.find('='), "--input NAME=FILE.npy or --input FILE.npz");
-      add_once(request.tensors, name, tools::read_npy(path), "--input");
-    }
-  }
-  for (const std::string& text : arguments.dims) {
-    const auto [name, digits] = split(text, text.rfind('='), "--dim NAME=N");
-    int64_t size = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), size);
-    if (error != std::errc() || *end != '\0') throw InputError("expected --dim NAME=N, not " + quote(text));
-    add_once(request.sizes, name, size, "--dim");
-  }
-  return request;
+BuildOptions build_options(const Arguments& arguments) {
+  BuildOptions options = {.uses_cache = !arguments.no_cache};
+  for (const auto& [name, value] : settings(arguments)) options.set(name, value);
+  return options;
 }
 
-/// Imports the model, for the inputs in `request` if no one graph serves every call.
-onnx::Imported import_model(const Arguments& arguments, tools::InputRequest& request,
-                            std::vector<std::string>& output_names) {
-  onnx::ImportOptions options;
-  for (const std::string& text : arguments.shapes) {
-    const auto [name, shape] = split(text, text.find('='), "--shape NAME=SHAPE");
-    add_once(options.shapes, name, shape, "--shape");
+/// `--target` chooses among its targets.
+Bundle open_compiled(const Arguments& arguments) {
+  auto given = settings(arguments);
+  std::erase_if(given, [](const auto& setting) { return setting.first == "target"; });
+  if (!given.empty() || !arguments.stage.empty()) {
+    throw InputError(
+        fmt::format("{} is compiled already, so its {} cannot be chosen: give the model's source",
+                    quote(arguments.model), given.empty() ? "stage" : given[0].first));
   }
+  std::vector<std::string> targets;
+  for (const std::string& target : arguments.targets) targets.push_back(find_machine(target).full_name());
+  const Bundle bundle = open_bundle(arguments.model);
+  return targets.empty() ? bundle : bundle.only(targets, available_threads());
+}
+
+/// MODEL as ONNX. Throws if the command would write over its external data.
+onnx::Source open_source(const Arguments& arguments) {
+  onnx::Source source(arguments.model);
+  for (const std::string_view location : source.locations()) {
+    for (const std::string& output : {arguments.output, arguments.trace})
+      protect(std::filesystem::path(arguments.model).parent_path() / location, output);
+  }
+  return source;
+}
+
+/// MODEL's code, for the inputs in `request` if no one graph serves every call.
+Bundle bundle_for(const Arguments& arguments, const BuildOptions& options, tools::InputRequest& request) {
+  if (is_compiled(arguments.model)) return open_compiled(arguments);
+  const Progress progress("Compiling");
+  const onnx::Source source = open_source(arguments);
+  if (Built built = build(source, options); built.bundle) return std::move(*built.bundle);
+  onnx::Imported imported = specialize(source, options.import, request);
+  return build_specialized(source, options, imported);
+}
+
+/// The same as a graph, for the commands that look inside the compiler.
+std::unique_ptr<Graph> import_graph(const Arguments& arguments, tools::InputRequest& request) {
   const Progress progress("Reading the model");
-  const onnx::Source source(arguments.model);
-  for (const onnx::proto::ValueInfo& output : onnx::caller_outputs(source))
-    output_names.emplace_back(output.name);
-  read_codes(onnx::caller_inputs(source, options), request);
+  const onnx::ImportOptions options = build_options(arguments).import;
+  const onnx::Source source = open_source(arguments);
   onnx::Imported imported = onnx::import_model(source, options);
-  return imported.graph ? std::move(imported) : specialize(source, options, request);
+  return imported.graph ? std::move(imported.graph) : specialize(source, options, request).graph;
 }
 
 Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
+  if (arguments.targets.size() > 1) throw InputError("this command takes one --target");
   const Progress progress("Compiling");
-  return compile(graph, {.target = arguments.target,
-                         .dump_stage = arguments.stage,
-                         .winograd = !arguments.no_winograd,
-                         .padding_mask = arguments.padding_mask,
-                         .state = {arguments.state},
-                         .precision = arguments.precision == "float32" ? std::nullopt
-                                                                       : parse_dtype(arguments.precision)});
+  CompileOptions options = build_options(arguments).compile;
+  options.dump_stage = arguments.stage;
+  if (!arguments.targets.empty()) options.target = arguments.targets[0];
+  return compile(graph, options);
 }
 
-/// A model that is ready to run, and its inputs.
-struct Call {
-  Compilation compilation;
-  std::vector<Tensor> inputs;
-  onnx::Boundary boundary;
-  std::vector<std::string> output_names;
-  double compile_seconds = 0;
-};
-
-Call prepare(const Arguments& arguments) {
-  tools::InputRequest request = input_request(arguments);
-  Call call;
-  const tools::Stopwatch importing;
-  const auto [graph, boundary, undecided] = import_model(arguments, request, call.output_names);
-  call.boundary = boundary;
-  call.compile_seconds = importing.seconds();
-  // The inputs come before the compiler, so that a mistyped name fails at once.
-  call.inputs = tools::make_inputs(*graph, request);
-  const tools::Stopwatch compiling;
-  call.compilation = compile_graph(*graph, arguments);
-  call.compile_seconds += compiling.seconds();
-  return call;
-}
-
-tools::Format format_of(const Arguments& arguments) {
-  return arguments.json ? tools::Format::Json : tools::Format::Text;
-}
-
-/// Writes to `path`, or to standard output if it is empty.
-void print(const std::string& report, const std::string& path = "") {
-  if (!path.empty()) {
-    tools::write_file(path, report);
-  } else if (!(std::cout << report << std::flush)) {
-    throw InputError("cannot write to standard output");
-  }
-}
-
-/// The model's outputs, given its graph's. Each item of a sequence has a name of its own.
-std::vector<tools::NamedTensor> named_outputs(const Call& call, const std::vector<Tensor>& tensors) {
-  const onnx::Arguments results = call.boundary.results(tensors);
-  std::vector<tools::NamedTensor> named;
-  for (size_t i = 0; i < results.forms.size(); ++i) {
-    const std::string& name = call.output_names[i];
-    const bool is_sequence = results.forms[i].kind == onnx::Form::Kind::Sequence;
-    for (int item = 0; item < results.forms[i].count; ++item)
-      named.push_back({is_sequence ? onnx::item_name(name, item) : name, results.tensors[named.size()]});
-  }
-  return named;
-}
-
-void save(const std::string& path, const std::vector<tools::NamedTensor>& outputs) {
-  if (path.ends_with(".npy")) {
-    if (outputs.size() != 1) {
-      throw InputError(
-          fmt::format("an .npy file holds one array, but there are {}: use .npz", outputs.size()));
-    }
-    tools::write_npy(path, outputs[0].tensor);
-    return;
-  }
-  tools::write_npz(path, outputs);
+/// Fails before the compiler spends its time, if what it writes would have no place.
+void check_output(const Arguments& arguments, const EmitOptions& emitting) {
+  if (is_compiled(arguments.model)) return;
+  std::vector<std::string> architectures;
+  for (const std::string& target : arguments.targets)
+    architectures.push_back(find_machine(target).architecture);
+  if (architectures.empty()) architectures.push_back(find_machine("host").architecture);
+  check_emit(architectures, arguments.output, emitting);
 }
 
 }  // namespace
 
 void run(const Arguments& arguments) {
-  Call call = prepare(arguments);
-  const Model model(std::move(call.compilation.artifact), arguments.threads);
-  const std::vector<tools::NamedTensor> outputs = named_outputs(call, model.run(call.inputs));
-  if (!arguments.output.empty()) save(arguments.output, outputs);
-  print(tools::run_report(model, call.inputs, outputs, format_of(arguments)));
+  tools::InputRequest request = input_request(arguments);
+  const Module module(bundle_for(arguments, build_options(arguments), request),
+                      {.threads = arguments.threads});
+  run_model(module.model(), request, arguments);
+}
+
+void compile_ahead(const Arguments& arguments) {
+  const EmitOptions emitting = {arguments.emit, arguments.name, arguments.stubs};
+  check_output(arguments, emitting);
+  const std::string report = [&] {
+    const Progress progress("Compiling");
+    const Bundle bundle = is_compiled(arguments.model)
+                              ? open_compiled(arguments)
+                              : build(open_source(arguments), build_options(arguments)).whole();
+    return tools::bundle_report(bundle, emit(bundle, arguments.output, emitting), arguments.format());
+  }();
+  print(report);
 }
 
 void bench(const Arguments& arguments) {
-  Call call = prepare(arguments);
-  const Model model(std::move(call.compilation.artifact), arguments.threads);
-  const tools::Timing timing = [&] {
-    const Progress progress("Measuring");
-    return tools::time_model(model, call.inputs, arguments.timing);
-  }();
-  print(tools::bench_report(model, call.inputs, call.compile_seconds, timing, format_of(arguments)),
-        arguments.output);
+  tools::InputRequest request = input_request(arguments);
+  BuildOptions options = build_options(arguments);
+  options.uses_cache = false;  // The time to compile is one of the results.
+  const tools::Stopwatch preparing;
+  const Module module(bundle_for(arguments, options, request), {.threads = arguments.threads});
+  bench_model(module.model(), request, arguments, preparing.seconds());
 }
 
 void profile(const Arguments& arguments) {
-  Call call = prepare(arguments);
-  const Model model(std::move(call.compilation.artifact), arguments.threads);
+  tools::InputRequest request = input_request(arguments);
+  std::optional<Compilation> compilation;
+  if (!is_compiled(arguments.model))
+    compilation = compile_graph(*import_graph(arguments, request), arguments);
+  const Module module(compilation ? Bundle({compilation->artifact}) : open_compiled(arguments),
+                      {.threads = arguments.threads});
+  const Model& model = module.model();
+  const std::vector<Tensor> inputs = repeatable_inputs(model, request);
   const tools::ProfileReport result = [&] {
     const Progress progress("Measuring");
-    return tools::profile_report({.program = std::move(call.compilation.program),
-                                  .inputs = call.inputs,
-                                  .threads = model.threads(),
-                                  .timing = tools::time_steps(model, call.inputs, arguments.timing),
-                                  .roofline = tools::measure_roofline(model.threads())},
-                                 format_of(arguments));
+    return tools::profile_report(
+        {.program = compilation ? std::move(compilation->program) : tools::outline_of(model.artifact()),
+         .is_whole = compilation.has_value(),
+         .inputs = inputs,
+         .threads = model.threads(),
+         .timing = tools::time_steps(model, inputs, arguments.timing),
+         .roofline = tools::measure_roofline(model.threads())},
+        arguments.format());
   }();
   if (!arguments.trace.empty()) tools::write_file(arguments.trace, result.trace);
   print(result.report, arguments.output);
 }
 
 void explain(const Arguments& arguments) {
+  if (is_compiled(arguments.model)) {
+    const Bundle bundle = open_compiled(arguments);
+    for (const Artifact& artifact : bundle.artifacts()) bundle.check_weights(artifact, available_threads());
+    return print(tools::bundle_report(bundle, {}, arguments.format()), arguments.output);
+  }
   tools::InputRequest request = input_request(arguments);
-  std::vector<std::string> output_names;
-  const std::unique_ptr<Graph> graph = import_model(arguments, request, output_names).graph;
-  const DimMap<Dim> sizes = tools::choose_sizes(*graph, request);
+  const std::unique_ptr<Graph> graph = import_graph(arguments, request);
+  const DimMap<Dim> sizes = sizes_for(*graph, request);
   const Compilation compilation = compile_graph(*graph, arguments);
-  const tools::Format format = format_of(arguments);
-  print(arguments.stage.empty() ? tools::explain_report(compilation, sizes, format)
-                                : tools::stage_report(arguments.stage, compilation.dump, format),
+  print(arguments.stage.empty() ? tools::explain_report(compilation, sizes, arguments.format())
+                                : tools::stage_report(arguments.stage, compilation.dump, arguments.format()),
         arguments.output);
+}
+
+void cache(const Arguments& arguments) {
+  const Cache store = Cache::standard();
+  if (arguments.clears) store.clear();
+  print(tools::cache_report(store, arguments.format()));
 }
 
 }  // namespace supple::cli

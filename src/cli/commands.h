@@ -1,39 +1,39 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "tools/timing.h"
+#include "runner/actions.h"
 
 namespace supple::cli {
 
 /// The command line, as typed.
-struct Arguments {
+struct Arguments : CallArguments {
   std::string model;
-  /// Each NAME=FILE.npy or FILE.npz.
-  std::vector<std::string> inputs;
-  /// Each NAME=N.
-  std::vector<std::string> dims;
+
+  // How to compile.
+  std::vector<std::string> targets;
   /// Each NAME=SHAPE.
   std::vector<std::string> shapes;
-  std::string target = "host";
   std::string padding_mask;
-  std::string precision = "float32";
+  std::string precision;
   bool no_winograd = false;
-  int threads = 0;
-  std::uint64_t seed = 0;
-  bool json = false;
-  std::string output;
+  bool state = false;
+  /// Each INPUT=OUTPUT.
+  std::vector<std::string> state_pairs;
+  bool no_cache = false;
+
+  std::string emit = "model";
+  std::string name;
+  std::string stubs;
   std::string stage;
   std::string trace;
-  bool state = false;
-  tools::TimingOptions timing;
+  bool clears = false;
 };
 
 // Each prints its report, or throws.
 void run(const Arguments& arguments);
+void compile_ahead(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void explain(const Arguments& arguments);
+void cache(const Arguments& arguments);
 
 }  // namespace supple::cli

@@ -2,16 +2,18 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "host/host_program.h"
+#include "host/size_rules.h"
 #include "onnx/tensors.h"
 
 namespace supple::cli {
 namespace {
 
-using Kind = onnx::Form::Kind;
+using Kind = Form::Kind;
 using primitives::Input;
 
 /// Adds an Input to `signature` for each tensor that the call passes for `input`.
-onnx::Form declare(const onnx::CallerInput& input, const tools::InputRequest& request, Graph& signature) {
+Form declare(const onnx::CallerInput& input, const tools::InputRequest& request, Graph& signature) {
   const auto add = [&](const std::string& name) {
     const auto given = request.tensors.find(name);
     if (given == request.tensors.end() && !input.shape) {
@@ -25,7 +27,7 @@ onnx::Form declare(const onnx::CallerInput& input, const tools::InputRequest& re
   const std::string name(input.declared.name);
   if (input.declared.is_sequence) {
     int count = 0;
-    while (request.tensors.contains(onnx::item_name(name, count))) add(onnx::item_name(name, count++));
+    while (request.tensors.contains(item_name(name, count))) add(item_name(name, count++));
     return {count == 0 && input.declared.is_optional ? Kind::None : Kind::Sequence, count};
   }
   if (input.declared.is_optional && !request.tensors.contains(name)) return {Kind::None, 0};
@@ -48,16 +50,29 @@ std::set<std::string> size_names(const Graph& graph) {
   return names;
 }
 
+/// As much of an artifact as it takes to make up inputs.
+Artifact signature_of(const Graph& graph) {
+  Artifact artifact;
+  for (const Value& input : graph.inputs())
+    artifact.inputs.push_back(spec_of(input.as<Input>()->label, {input.dtype(), input.as<Input>()->shape}));
+  artifact.sizes = size_rules(graph);
+  return artifact;
+}
+
 }  // namespace
 
-void read_codes(const std::vector<onnx::CallerInput>& inputs, tools::InputRequest& request) {
-  for (const onnx::CallerInput& input : inputs) {
-    const auto given = request.tensors.find(std::string(input.declared.name));
-    if (given == request.tensors.end() || given->second.dtype() != DType::U8) continue;
-    Tensor& codes = given->second;
-    const DType dtype = onnx::dtype_of(input.declared.data_type);
-    if (is_coded(dtype)) codes = Tensor(dtype, codes.shape(), codes.data(), codes.owner());
+DimMap<Dim> sizes_for(const Graph& graph, const tools::InputRequest& request) {
+  const Artifact signature = signature_of(graph);
+  const Integers values = tools::choose_sizes(signature, request);
+  DimMap<Dim> sizes;
+  for (size_t input = 0; input < graph.inputs().size(); ++input) {
+    const Shape& shape = graph.inputs()[input].as<Input>()->shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (const std::optional<size_t> symbol = signature.sizes.symbol_of(signature.sizes.inputs[input][axis]))
+        sizes.emplace(shape[axis], values[*symbol]);
+    }
   }
+  return sizes;
 }
 
 onnx::Imported specialize(const onnx::Source& source, const onnx::ImportOptions& options,
@@ -66,7 +81,7 @@ onnx::Imported specialize(const onnx::Source& source, const onnx::ImportOptions&
   onnx::Arguments arguments;
   for (const onnx::CallerInput& input : onnx::caller_inputs(source, options))
     arguments.forms.push_back(declare(input, request, signature));
-  arguments.tensors = tools::make_inputs(signature, request);
+  arguments.tensors = tools::make_inputs(signature_of(signature), request);
   const auto name_of = [&](size_t position) { return signature.inputs()[position].as<Input>()->label; };
   for (size_t i = 0; i < arguments.tensors.size(); ++i) {
     if (is_integer(arguments.tensors[i].dtype()) && !request.tensors.contains(name_of(i)))

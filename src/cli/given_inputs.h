@@ -1,13 +1,13 @@
 #pragma once
 
 #include "onnx/import.h"
-#include "tools/inputs.h"
+#include "tools/calls/inputs.h"
 
 // From the arrays on a command line to the inputs of a model.
 namespace supple::cli {
 
-/// NumPy's files do not name the coded types, so this takes the bytes that are given for one as its codes.
-void read_codes(const std::vector<onnx::CallerInput>& inputs, tools::InputRequest& request);
+/// A value for each symbol in a graph's inputs, as `tools::choose_sizes` chooses them.
+DimMap<Dim> sizes_for(const Graph& graph, const tools::InputRequest& request);
 
 /// Imports a model for the call that `request` describes, and adds to that the values that it assumed.
 /// The items of a sequence are NAME[0], NAME[1]... A sequence or an optional that is not given is empty.

@@ -11,6 +11,7 @@
 #include "driver/kernels.h"
 #include "graph/control.h"
 #include "graph/text.h"
+#include "host/size_rules.h"
 #include "kernel/text.h"
 #include "passes/byte_products.h"
 #include "passes/channels_last.h"
@@ -73,7 +74,7 @@ std::string to_text(const KernelTable& kernels) {
 }
 
 Program optimize(const Graph& source, const CompileOptions& options, const Machine& machine, const Dump& dump,
-                 StateLayout& state) {
+                 Artifact& artifact) {
   std::unique_ptr<Graph> graph;
   const auto next = [&](std::string_view stage, std::unique_ptr<Graph> result) {
     graph = std::move(result);
@@ -92,7 +93,8 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   everywhere("simplify", passes::simplify);
   only_if(!options.padding_mask.empty(), "mask",
           [&](const Graph& whole) { return passes::skip_padding(whole, options.padding_mask); });
-  next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, state)));
+  next("state", passes::unscale_caches(*passes::keep_state(*graph, options.state, artifact.state)));
+  artifact.sizes = size_rules(*graph);
   everywhere("layout",
              [](const Graph& each) { return passes::keep_channels_last(*passes::ungroup_channels(each)); });
   everywhere("scales", passes::fold_scales);
@@ -141,7 +143,7 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   Compilation result;
   const Dump dump(options.dump_stage, result.dump);
 
-  result.program = optimize(graph, options, machine, dump, result.artifact.state);
+  result.program = optimize(graph, options, machine, dump, result.artifact);
   dump("kernel", [&] { return to_text(result.program); });
   KernelTable kernels = schedule_kernels(result.program, machine, threads);
   dump("schedule", [&] { return to_text(kernels); });
@@ -160,6 +162,7 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   result.artifact.image = std::move(code.image);
   result.artifact.architecture = machine.architecture;
   result.artifact.features = machine.features;
+  result.artifact.target = machine.full_name();
 
   count(graph);
   // The allocator would otherwise keep the compiler's garbage for as long as the process serves the model.

@@ -9,7 +9,6 @@
 #include "shape/bounds.h"
 
 namespace supple {
-namespace {
 
 using loop::HostFunction;
 
@@ -22,8 +21,6 @@ TensorSpec spec_of(const std::string& name, const TensorType& type) {
   }
   return spec;
 }
-
-}  // namespace
 
 loop::Block HostBuilder::build() {
   builder_.append(

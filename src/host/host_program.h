@@ -16,6 +16,9 @@ struct KernelTable {
   Symbol threads = Symbol::bounded("threads", Dim(1), {});
 };
 
+/// A tensor as a signature states it.
+TensorSpec spec_of(const std::string& name, const TensorType& type);
+
 /// Writes the function that runs a program: it reads the sizes of the inputs, checks them, lays out memory,
 /// and launches the right version of each kernel. It only passes addresses along, so it serves any device.
 /// Fills in all of `artifact` but its code.

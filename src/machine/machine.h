@@ -28,6 +28,8 @@ struct Machine {
   /// Whether to tune for the CPU that is compiling.
   bool is_host = false;
 
+  /// As `find_machine` takes it: with the feature for dot products of bytes, if it has them.
+  std::string full_name() const { return dots_bytes ? name + "+" + features.back() : name; }
   /// Whether `ScalarOp::DotSmall` is faster than `ScalarOp::DotMixed`.
   bool favours_small_bytes() const { return architecture == "x86-64" && vector_bytes >= 32 && !dots_bytes; }
   /// The lanes of the vectors in loops over `dtype`. Narrow types take as many as float32, with which they

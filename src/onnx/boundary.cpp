@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-
 namespace supple::onnx {
 namespace {
 
@@ -12,14 +10,6 @@ bool same_bits(const Tensor& a, const Tensor& b) {
   const Tensor first = a.dense();
   const Tensor second = b.dense();
   return std::equal(first.data(), first.data() + first.bytes(), second.data());
-}
-
-Tensor item_of(const Tensor& stacked, const Tensor& shapes, int64_t position) {
-  const int rank = stacked.rank() - 1;
-  Integers shape;
-  for (int axis = 0; axis < rank; ++axis) shape.push_back(shapes.at((position * rank) + axis).integer);
-  const Integers& strides = stacked.strides();
-  return stacked.view(shape, {strides.begin() + 1, strides.end()}, position * strides[0]).dense();
 }
 
 }  // namespace
@@ -31,31 +21,9 @@ bool Assumption::holds_for(const Tensor& tensor) const {
   return std::ranges::equal(tensor.shape(), sizes, within) && (!value || same_bits(*value, tensor));
 }
 
-bool Boundary::is_plain() const { return std::ranges::count(outputs, Form()) == std::ssize(outputs); }
-
 bool Boundary::admits(const Arguments& arguments) const {
   return arguments.forms == inputs &&
          std::ranges::equal(assumptions, arguments.tensors, &Assumption::holds_for);
-}
-
-Arguments Boundary::results(std::span<const Tensor> tensors) const {
-  Arguments result;
-  for (const Form& form : outputs) {
-    if (form.kind == Form::Kind::Stacked) {
-      const int64_t count = tensors[1].shape()[0];
-      result.forms.push_back({Form::Kind::Sequence, static_cast<int>(count)});
-      for (int64_t i = 0; i < count; ++i) result.tensors.push_back(item_of(tensors[0], tensors[1], i));
-    } else {
-      result.forms.push_back(form);
-      result.tensors.insert(result.tensors.end(), tensors.begin(), tensors.begin() + form.count);
-    }
-    tensors = tensors.subspan(form.count);
-  }
-  return result;
-}
-
-std::string item_name(std::string_view sequence, int64_t position) {
-  return fmt::format("{}[{}]", sequence, position);
 }
 
 }  // namespace supple::onnx

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "abi/bundle.h"
+
 namespace supple::onnx {
 namespace {
 
@@ -76,6 +78,10 @@ constexpr auto kKinds = std::to_array<Kind>({
     {[](std::string_view head) { return has_at(head, 4, "\0\0\0\0{"sv); },
      "a safetensors file, which holds weights but no graph: export the model to ONNX, as with `optimum-cli "
      "export onnx`"},
+    {[](std::string_view head) { return head.starts_with(kArtifactMagic); },
+     "a model that Supple has compiled: open it with supple.load, under a name that ends in .supple"},
+    {[](std::string_view head) { return head.starts_with("\177ELF"); },
+     "a program or a library: if Supple emitted it, run it or link it"},
     {[](std::string_view head) { return head.starts_with("GGUF"); },
      "a GGUF file, for llama.cpp: use an ONNX export of the same model"},
     {[](std::string_view head) { return has_at(head, 4, "ORTM"); },

@@ -121,16 +121,17 @@ class Attempt {
     if (!obstacles_.undecided.empty() || !open_inputs_.empty()) {
       std::vector<std::string> lines = open_inputs_;
       lines.insert(lines.end(), obstacles_.undecided.begin(), obstacles_.undecided.end());
-      return {nullptr, {}, lines};
+      return {nullptr, {}, {}, lines};
     }
     graph_.set_source("");
     std::unordered_set<std::string_view> seen;
     for (size_t i = 0; i < results.size(); ++i) {
       const std::string_view name = source_.model().graph.outputs[i];
-      if (seen.insert(name).second) boundary_.outputs.push_back(add_output(std::string(name), results[i]));
+      if (seen.insert(name).second)
+        results_.push_back({std::string(name), add_output(std::string(name), results[i])});
     }
     // Rebuilding drops the shape arithmetic, which is dead by now.
-    return {rewrite(graph_), std::move(boundary_), {}};
+    return {rewrite(graph_), std::move(boundary_), std::move(results_), {}};
   }
 
   bool has_undecided_nodes() const { return !obstacles_.undecided.empty(); }
@@ -181,6 +182,7 @@ class Attempt {
   Workspace workspace_{graph_, tensors_};
   Obstacles obstacles_;
   Boundary boundary_;
+  std::vector<Result> results_;
   std::vector<std::pair<std::string_view, Binding>> bindings_;
   std::vector<std::string> open_inputs_;
   DimMap<Dim> narrowed_;

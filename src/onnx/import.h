@@ -40,6 +40,8 @@ struct Imported {
   /// Its constants are views of the source's bytes. It is null if anything is `undecided`.
   std::unique_ptr<Graph> graph;
   Boundary boundary;
+  /// How the model's outputs lie among the graph's.
+  std::vector<Result> results;
   /// A line for each input or node that needs to know more of a call.
   std::vector<std::string> undecided;
 };

@@ -1,8 +1,10 @@
 #include "python/arrays.h"
 
 #include <algorithm>
+#include <bit>
 #include <string>
 
+#include "base/dlpack_types.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -11,21 +13,6 @@ namespace {
 
 namespace nb = nanobind;
 
-nb::dlpack::dtype to_dlpack(DType dtype) {
-  using enum nb::dlpack::dtype_code;
-  auto code = is_signed(dtype) ? Int : UInt;
-  if (is_float(dtype)) code = dtype == DType::BF16 ? Bfloat : Float;
-  if (dtype == DType::Bool) code = Bool;
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
-}
-
-std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
-  for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
-    if (to_dlpack(static_cast<DType>(i)) == type) return static_cast<DType>(i);
-  }
-  return std::nullopt;
-}
-
 /// The dtype of `value` if it can lend its memory as it is.
 std::optional<DType> try_borrow(nb::handle value, Loan& loan) {
   // Nanobind would read anything else as a buffer, and crashes on one without strides, such as a
@@ -33,7 +20,7 @@ std::optional<DType> try_borrow(nb::handle value, Loan& loan) {
   static const nb::handle exporter = PyUnicode_InternFromString("__dlpack__");
   if (!nb::hasattr(value.type(), exporter)) return std::nullopt;
   if (!nb::try_cast(value, loan, /*convert=*/false) || !loan.is_valid()) return std::nullopt;
-  return from_dlpack(loan.dtype());
+  return from_dlpack(std::bit_cast<DLPackType>(loan.dtype()));
 }
 
 nb::object helper(const char* name) { return nb::module_::import_("supple._arrays").attr(name); }
@@ -67,8 +54,9 @@ nb::object to_numpy(const Tensor& tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   // NumPy takes none of ml_dtypes' types through DLPack. A coded one is described as bytes already.
   const DType dtype = tensor.dtype();
-  nb::ndarray<nb::numpy> array(tensor.data(), shape.size(), shape.data(), owner, nullptr,
-                               to_dlpack(dtype == DType::BF16 ? DType::U16 : dtype));
+  nb::ndarray<nb::numpy> array(
+      tensor.data(), shape.size(), shape.data(), owner, nullptr,
+      std::bit_cast<nb::dlpack::dtype>(to_dlpack(dtype == DType::BF16 ? DType::U16 : dtype)));
   nb::object result = array.cast();
   if (dtype != DType::BF16 && !is_coded(dtype)) return result;
   return result.attr("view")(helper("numpy_dtype")(std::string(long_name(dtype)).c_str()));

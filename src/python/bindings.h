@@ -5,7 +5,7 @@
 #include "base/interrupt.h"
 #include "onnx/boundary.h"
 #include "python/arrays.h"
-#include "runtime/model.h"
+#include "runtime/module.h"
 
 // What the parts of the module share. Names cross it as bytes, since a model's need not be UTF-8.
 namespace supple::python {
@@ -15,10 +15,11 @@ nanobind::bytes to_bytes(std::string_view text);
 
 /// A compiled model, and the calls that it serves.
 struct Variant {
-  Variant(Artifact artifact, onnx::Boundary boundary, int threads)
-      : model(std::move(artifact), threads), boundary(std::move(boundary)) {}
+  Variant(Bundle bundle, const LoadOptions& options, onnx::Boundary boundary = {})
+      : module(std::move(bundle), options), boundary(std::move(boundary)) {}
 
-  Model model;
+  Module module;
+  /// Only one that was specialised has any.
   onnx::Boundary boundary;
 };
 
@@ -46,6 +47,8 @@ class LongWork {
 /// Adds the classes that read, import and compile a model (compiling.cpp).
 void bind_compiling(nanobind::module_& module);
 /// Adds the classes that run one (running.cpp).
-void bind_running(nanobind::module_& module);
+nanobind::class_<Variant> bind_running(nanobind::module_& module);
+/// Adds the ways in which one leaves the process and comes back (storing.cpp).
+void bind_storing(nanobind::class_<Variant> variant);
 
 }  // namespace supple::python

@@ -1,9 +1,6 @@
 // From a model's source to native code.
-#include "driver/compile.h"
-#include "machine/machine.h"
-#include "onnx/import.h"
+#include "driver/build.h"
 #include "onnx/operators.h"
-#include "onnx/source.h"
 #include "python/bindings.h"
 
 namespace supple::python {
@@ -26,10 +23,8 @@ class BytesStorage final : public Storage {
   nb::object bytes_;
 };
 
-struct Options {
-  onnx::ImportOptions import;
-  CompileOptions compile;
-  int threads = 0;
+struct Options : BuildOptions {
+  LoadOptions loading;
 };
 
 /// Reads a `supple._options.Options`.
@@ -43,7 +38,6 @@ Options read_options(nb::handle given) {
   options.import.overrides_defaults = flag("overrides_defaults");
   options.import.is_lenient = flag("is_lenient");
   CompileOptions& compile = options.compile;
-  compile.target = to_string(given.attr("target"));
   compile.fuse = flag("fuse");
   compile.winograd = flag("winograd");
   compile.padding_mask = to_string(given.attr("padding_mask"));
@@ -51,7 +45,10 @@ Options read_options(nb::handle given) {
   compile.state.automatic = flag("finds_state");
   for (const auto& [input, output] : pairs("state"))
     compile.state.pairs[to_string(input)] = to_string(output);
-  options.threads = nb::cast<int>(given.attr("threads"));
+  for (const nb::handle target : nb::cast<nb::tuple>(given.attr("targets")))
+    options.targets.push_back(to_string(target));
+  options.uses_cache = flag("cache");
+  options.loading.threads = nb::cast<int>(given.attr("threads"));
   return options;
 }
 
@@ -124,15 +121,6 @@ nb::dict describe_operators() {
   return operators;
 }
 
-onnx::Imported* import_graph(const onnx::Source& source, nb::handle given, const Call* call) {
-  const Options options = read_options(given);
-  // A mistyped target must fail now, even if the model compiles only when it is called.
-  find_machine(options.compile.target);
-  const LongWork work;
-  return new onnx::Imported(call != nullptr ? onnx::specialize(source, options.import, call->arguments)
-                                            : onnx::import_model(source, options.import));
-}
-
 template <typename Texts>
 nb::list to_list(const Texts& texts) {
   nb::list list;
@@ -140,17 +128,25 @@ nb::list to_list(const Texts& texts) {
   return list;
 }
 
-/// The graph and the rest of the compilation end here, so a model holds on to nothing of its source.
-Artifact compile_artifact(std::unique_ptr<Graph> graph, const CompileOptions& options) {
-  SUPPLE_CHECK(graph != nullptr, "there is no graph to compile");
-  return compile(*graph, options).artifact;
+/// The variant for every call, or None and the reasons why there is none.
+nb::tuple build_general(const onnx::Source& source, nb::handle given) {
+  const Options options = read_options(given);
+  std::unique_ptr<Variant> variant;
+  std::vector<std::string> undecided;
+  {
+    const LongWork work;
+    Built built = build(source, options);
+    if (built.bundle) variant = std::make_unique<Variant>(std::move(*built.bundle), options.loading);
+    undecided = built.undecided;
+  }
+  return nb::make_tuple(nb::cast(variant.release(), nb::rv_policy::take_ownership), to_list(undecided));
 }
 
-Variant* compile_variant(onnx::Imported& imported, nb::handle given) {
+Variant* build_for(const onnx::Source& source, nb::handle given, const Call& call) {
   const Options options = read_options(given);
   const LongWork work;
-  return new Variant(compile_artifact(std::move(imported.graph), options.compile), imported.boundary,
-                     options.threads);
+  onnx::Imported imported = onnx::specialize(source, options.import, call.arguments);
+  return new Variant(build_specialized(source, options, imported), options.loading, imported.boundary);
 }
 
 }  // namespace
@@ -165,17 +161,13 @@ void bind_compiling(nb::module_& module) {
       .def("output_names", [](const onnx::Source& source) { return to_list(source.model().graph.outputs); })
       .def("locations", [](const onnx::Source& source) { return to_list(source.locations()); })
       .def("metadata", &describe_model)
-      .def("import_graph", &import_graph, nb::arg("options"), nb::arg("call").none(),
-           nb::rv_policy::take_ownership);
-  nb::class_<onnx::Imported>(module, "Imported")
-      .def("undecided", [](const onnx::Imported& imported) { return to_list(imported.undecided); })
-      .def("is_plain", [](const onnx::Imported& imported) { return imported.boundary.is_plain(); })
-      .def("compile", &compile_variant, nb::rv_policy::take_ownership);
+      .def("build", &build_general)
+      .def("build_for", &build_for, nb::rv_policy::take_ownership);
   module.def("operators", &describe_operators);
   module.attr("newest_opset") = onnx::kNewestOpset;
   module.def("statistics", [] {
     const Statistics counts = statistics();
-    return nb::make_tuple(counts.compilations, counts.compiled_ops);
+    return nb::make_tuple(counts.compilations, counts.compiled_ops, cache_hits());
   });
 }
 

@@ -73,12 +73,9 @@ NB_MODULE(_native, module) {
   module.attr("version") = SUPPLE_VERSION;
   module.def("copy_array", [](nb::handle value) {
     Loan loan;
-    const Tensor given = borrow(value, "value", loan);
-    const Tensor copy(given.dtype(), given.shape());
-    given.copy_to(copy);
-    return to_numpy(copy);
+    return to_numpy(borrow(value, "value", loan).copy());
   });
-  bind_running(module);
+  bind_storing(bind_running(module));
   bind_compiling(module);
 }
 

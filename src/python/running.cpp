@@ -1,7 +1,6 @@
 // Compiled models, their calls and their states.
 #include "base/error.h"
 #include "python/bindings.h"
-#include "python/pickling.h"
 #include "runtime/state.h"
 
 namespace supple::python {
@@ -9,7 +8,7 @@ namespace {
 
 namespace nb = nanobind;
 
-using Kind = onnx::Form::Kind;
+using Kind = Form::Kind;
 
 nb::list describe(std::span<const TensorSpec> specs) {
   nb::list result;
@@ -39,8 +38,9 @@ std::vector<Tensor> run_tensors(const Model& model, State* state, const StopFlag
 
 /// Runs a model whose boundary is plain.
 nb::list run(const Variant& variant, State* state, const StopFlag* stop, const nb::args& values) {
-  const Model& model = variant.model;
-  SUPPLE_CHECK(values.size() == caller_inputs(model).size(), "run needs one value for each input");
+  const Model& model = variant.module.model();
+  SUPPLE_CHECK(values.size() == model.artifact().caller_inputs().size(),
+               "run needs one value for each input");
   std::vector<Loan> loans(values.size());
   std::vector<Tensor> inputs;
   inputs.reserve(values.size());
@@ -55,12 +55,12 @@ Call* make_call(const nb::list& inputs) {
   for (const nb::handle input : inputs) {
     const std::string name = to_string(input[0]);
     const bool is_sequence = nb::cast<bool>(input[1]);
-    onnx::Form& form = call->arguments.forms.emplace_back(onnx::Form{Kind::None, 0});
+    Form& form = call->arguments.forms.emplace_back(Form{Kind::None, 0});
     if (input[2].is_none()) continue;
     form.kind = is_sequence ? Kind::Sequence : Kind::Tensor;
     for (const nb::handle value : nb::cast<nb::list>(input[2])) {
       call->arguments.tensors.push_back(
-          borrow(value, is_sequence ? onnx::item_name(name, form.count) : name, call->loans.emplace_back()));
+          borrow(value, is_sequence ? item_name(name, form.count) : name, call->loans.emplace_back()));
       ++form.count;
     }
   }
@@ -69,11 +69,12 @@ Call* make_call(const nb::list& inputs) {
 
 /// Gives an array, a list of them or None for each of the model's outputs.
 nb::list run_call(const Variant& variant, const Call& call, const StopFlag* stop) {
-  const onnx::Arguments results =
-      variant.boundary.results(run_tensors(variant.model, nullptr, stop, call.arguments.tensors));
+  const Model& model = variant.module.model();
+  const FormedTensors results = form_results(model.artifact().caller_results(),
+                                             run_tensors(model, nullptr, stop, call.arguments.tensors));
   std::span rest = results.tensors;
   nb::list values;
-  for (const onnx::Form& form : results.forms) {
+  for (const Form& form : results.forms) {
     if (form.kind == Kind::None) values.append(nb::none());
     if (form.kind == Kind::Tensor) values.append(to_numpy(rest[0]));
     if (form.kind == Kind::Sequence) values.append(to_arrays(rest.first(form.count)));
@@ -82,19 +83,20 @@ nb::list run_call(const Variant& variant, const Call& call, const StopFlag* stop
   return values;
 }
 
-nb::tuple flatten_variant(const Variant& variant) {
-  const Flattened flattened = flatten(variant.model.artifact(), variant.boundary);
-  return nb::make_tuple(to_bytes(flattened.header), to_arrays(flattened.contents));
+/// For each of the model's outputs: its name, the number of its form's kind, and how many tensors it takes
+/// up.
+nb::list describe_results(const Variant& variant) {
+  nb::list results;
+  for (const auto& [name, form] : variant.module.artifact().caller_results())
+    results.append(nb::make_tuple(to_bytes(name), static_cast<int>(form.kind), form.count));
+  return results;
 }
 
-Variant* unflatten_variant(const nb::bytes& header, const nb::list& contents, int threads) {
-  Flattened flattened{to_string(header), {}};
-  std::vector<Loan> loans;
-  for (const nb::handle content : contents)
-    flattened.contents.push_back(borrow(content, "", loans.emplace_back()));
-  const LongWork work;
-  auto [artifact, boundary] = unflatten(flattened);
-  return new Variant(std::move(artifact), std::move(boundary), threads);
+nb::list describe_targets(const Variant& variant) {
+  nb::list targets;
+  for (const Artifact& artifact : variant.module.bundle().artifacts())
+    targets.append(to_bytes(artifact.target));
+  return targets;
 }
 
 State* new_state(const Variant& variant, int64_t capacity, const nb::dict& initial) {
@@ -104,7 +106,7 @@ State* new_state(const Variant& variant, int64_t capacity, const nb::dict& initi
     const std::string name = to_string(key);
     tensors.emplace(name, borrow(value, name, loans[tensors.size()]));
   }
-  return new State(variant.model, capacity, tensors);
+  return new State(variant.module.model(), capacity, tensors);
 }
 
 void select_rows(State& state, const nb::list& rows) {
@@ -116,8 +118,7 @@ void select_rows(State& state, const nb::list& rows) {
 
 }  // namespace
 
-void bind_running(nb::module_& module) {
-  module.attr("pickle_format") = kPickleFormat;
+nb::class_<Variant> bind_running(nb::module_& module) {
   module.def("available_threads", &available_threads);
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init())
@@ -125,18 +126,6 @@ void bind_running(nb::module_& module) {
           "is_set", [](const StopFlag& flag) { return flag.is_set.load(); },
           [](StopFlag& flag, bool is_set) { flag.is_set = is_set; });
   nb::class_<Call>(module, "Call").def_static("of", &make_call, nb::rv_policy::take_ownership);
-  nb::class_<Variant>(module, "Variant")
-      .def("inputs", [](const Variant& variant) { return describe(caller_inputs(variant.model)); })
-      .def("outputs", [](const Variant& variant) { return describe(caller_outputs(variant.model)); })
-      .def("state_inputs", [](const Variant& variant) { return describe(state_inputs(variant.model)); })
-      .def("is_plain", [](const Variant& variant) { return variant.boundary.is_plain(); })
-      .def("admits",
-           [](const Variant& variant, const Call& call) { return variant.boundary.admits(call.arguments); })
-      .def("new_state", &new_state, nb::rv_policy::take_ownership)
-      .def("run", &run, nb::arg("state").none(), nb::arg("stop").none(), nb::arg("values"))
-      .def("run_call", &run_call, nb::arg("call"), nb::arg("stop").none())
-      .def("flatten", &flatten_variant)
-      .def_static("unflatten", &unflatten_variant, nb::rv_policy::take_ownership);
   // The Python class around a State keeps its model alive.
   nb::class_<State>(module, "State")
       .def("length", &State::length)
@@ -149,6 +138,22 @@ void bind_running(nb::module_& module) {
           nb::call_guard<nb::gil_scoped_release>())
       .def("read",
            [](const State& state, const nb::bytes& name) { return to_numpy(state.read(to_string(name))); });
+  return nb::class_<Variant>(module, "Variant")
+      .def("inputs",
+           [](const Variant& variant) { return describe(variant.module.artifact().caller_inputs()); })
+      .def("outputs",
+           [](const Variant& variant) { return describe(variant.module.artifact().caller_outputs()); })
+      .def("state_inputs",
+           [](const Variant& variant) { return describe(variant.module.artifact().state_inputs()); })
+      .def("results", &describe_results)
+      .def("targets", &describe_targets)
+      .def("is_plain", [](const Variant& variant) { return variant.module.artifact().results.empty(); })
+      .def("require_runnable", [](const Variant& variant) { variant.module.model(); })
+      .def("admits",
+           [](const Variant& variant, const Call& call) { return variant.boundary.admits(call.arguments); })
+      .def("new_state", &new_state, nb::rv_policy::take_ownership)
+      .def("run", &run, nb::arg("state").none(), nb::arg("stop").none(), nb::arg("values"))
+      .def("run_call", &run_call, nb::arg("call"), nb::arg("stop").none());
 }
 
 }  // namespace supple::python

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cmath>
 
-#include "base/error.h"
 #include "base/interrupt.h"
 
 namespace supple {
@@ -53,33 +52,22 @@ Word CpuCall::guarded(abi::Host* host, Word on_failure, Body body) noexcept {
   }
 }
 
-CpuCall::CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kernels, Workspace& workspace,
-                 std::atomic<Word>& draws, int threads, std::span<double> step_seconds,
-                 std::span<std::int64_t> step_launches)
-    : artifact_(artifact),
-      kernels_(kernels),
-      workspace_(workspace),
-      draws_(draws),
-      step_seconds_(step_seconds),
-      step_launches_(step_launches),
-      team_(threads),
-      members_(team_.size()),
-      outputs_(artifact.outputs.size()) {
-  workspace.begin_call();
+CpuCall::CpuCall(const Code& code, std::atomic<Word>& draws, int threads)
+    : code_(code), draws_(draws), team_(threads), members_(threads), inputs_(code.artifact.inputs.size()) {
   for (Member& member : members_) member.worker.math = call_math;
-  this->threads = team_.size();
+  for (const abi::TensorView& input : inputs_) tensors_.push_back(&input);
+  for (const abi::TensorView& constant : code.constants) tensors_.push_back(&constant);
   allocate = [](Host* host, Word slot, Word bytes, Word kept) {
     return guarded(host, 0,
                    [&](CpuCall& call) { return address_of(call.workspace_.allocate(slot, bytes, kept)); });
   };
   allocate_output = [](Host* host, Word output, const Word* sizes) {
     return guarded(host, 0, [&](CpuCall& call) {
-      const TensorSpec& spec = call.artifact_.outputs[output];
-      const Integers shape(sizes, sizes + spec.shape.size());
-      std::shared_ptr<Storage> storage =
-          call.workspace_.allocate_output(Tensor(spec.dtype, shape, nullptr, nullptr).bytes());
-      call.outputs_[output] = Tensor(spec.dtype, shape, storage->data(), storage);
-      return address_of(storage->data());
+      const TensorSpec& spec = call.code_.artifact.outputs[output];
+      const std::byte* place =
+          call.caller_->place(output, {spec.dtype, {sizes, spec.shape.size()}}, call.workspace_);
+      // An empty output needs no memory, but 0 would mean failure.
+      return place != nullptr ? address_of(place) : reinterpret_cast<abi::Address>(host);
     });
   };
   launch = [](Host* host, const abi::Launch* request) {
@@ -100,34 +88,39 @@ CpuCall::CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kerne
     return reproducible != 0 ? static_cast<CpuCall*>(host)->draws_++ : unpredictable_key();
   };
   fail = [](Host* host, Word message, const Word* sizes) {
-    return guarded(host, 1, [&](const CpuCall& call) -> Word { call.raise(message, sizes); });
+    return guarded(host, 1, [&](const CpuCall& call) -> Word { call.code_.raise(message, sizes); });
   };
 }
 
-std::vector<Tensor> CpuCall::run(abi::Entry entry, const abi::TensorView* const* tensors) {
-  if (entry(this, tensors) != 0) std::rethrow_exception(failure_);
-  return std::move(outputs_);
+void CpuCall::bind(size_t position, const View& input) {
+  inputs_[position].data = address_of(input.data);
+  inputs_[position].sizes = input.shape.data();
 }
 
-void CpuCall::raise(Word message, const Word* sizes) const {
-  const std::vector<std::string>& texts = artifact_.messages.at(message);
-  std::string text = texts[0];
-  for (size_t i = 1; i < texts.size(); ++i) text += std::to_string(sizes[i - 1]) + texts[i];
-  throw InputError(text);
+void CpuCall::run(Caller& caller, StepCounters counters) {
+  caller_ = &caller;
+  counters_ = counters;
+  workspace_.begin_call();
+  team_.gather();
+  threads = team_.size();
+  const Word status = code_.entry(this, tensors_.data());
+  team_.dismiss();
+  if (status != 0) std::rethrow_exception(failure_);
 }
 
 void CpuCall::start(const abi::Launch& request) {
   if (request.tasks <= 0) return;
   poll_interrupt();
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point started = step_seconds_.empty() ? Clock::time_point() : Clock::now();
+  const Clock::time_point started = counters_.seconds.empty() ? Clock::time_point() : Clock::now();
   const int members = static_cast<int>(std::clamp<Word>(request.work / kWorkForAThread, 1, team_.size()));
+  const std::span<Member> present(members_.data(), team_.size());
   if (request.scratch_bytes > 0) {
     // Shares are as wide as the memory allows, so that each stays where it is, in its own core's cache.
     const std::span<std::byte> scratch =
-        workspace_.scratch(round_up(request.scratch_bytes, kPage) * members_.size());
-    const size_t share = scratch.size() / members_.size() / kPage * kPage;
-    for (size_t i = 0; i < members_.size(); ++i) {
+        workspace_.scratch(round_up(request.scratch_bytes, kPage) * present.size());
+    const size_t share = scratch.size() / present.size() / kPage * kPage;
+    for (size_t i = 0; i < present.size(); ++i) {
       if (members_[i].worker.scratch != &scratch[i * share]) members_[i].worker.scratch = &scratch[i * share];
     }
   }
@@ -136,19 +129,19 @@ void CpuCall::start(const abi::Launch& request) {
             std::max<Word>(kWorkForABite / std::max<Word>(request.work / request.tasks, 1), 1));
 
   const Member* first = nullptr;
-  for (const Member& member : members_) {
+  for (const Member& member : present) {
     if (member.status != 0 && (first == nullptr || member.failed_at < first->failed_at)) first = &member;
   }
-  if (first != nullptr) raise(request.first_message + first->status - 1, first->failure_sizes.data());
-  if (!step_launches_.empty()) ++step_launches_[request.step];
-  if (!step_seconds_.empty())
-    step_seconds_[request.step] += std::chrono::duration<double>(Clock::now() - started).count();
+  if (first != nullptr) code_.raise(request.first_message + first->status - 1, first->failure_sizes.data());
+  if (!counters_.launches.empty()) ++counters_.launches[request.step];
+  if (!counters_.seconds.empty())
+    counters_.seconds[request.step] += std::chrono::duration<double>(Clock::now() - started).count();
 }
 
 void CpuCall::run(int member, std::int64_t begin, std::int64_t end) {
   Member& own = members_[member];
   if (own.status != 0 && own.failed_at < begin) return;
-  const Word status = kernels_[launch_->kernel](launch_->arguments, begin, end, &own.worker);
+  const Word status = code_.kernels[launch_->kernel](launch_->arguments, begin, end, &own.worker);
   if (status == 0) return;
   own.status = status;
   own.failed_at = begin;

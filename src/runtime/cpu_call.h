@@ -1,24 +1,32 @@
 #pragma once
 
+#include <array>
 #include <exception>
 #include <span>
 
-#include "abi/abi.h"
-#include "abi/artifact.h"
+#include "runtime/caller.h"
+#include "runtime/code.h"
 #include "runtime/thread_pool.h"
-#include "runtime/workspace.h"
 
 namespace supple {
 
-/// One call of a model on the CPU: the table that the host program calls, and the state behind it.
+/// Where a call adds up how long each step took, and how often it ran. Either may be empty.
+struct StepCounters {
+  std::span<double> seconds = {};
+  std::span<std::int64_t> launches = {};
+};
+
+/// A call of a model on the CPU: the table that the host program calls, and the state behind it. It serves
+/// one call after another, and allocates only to grow.
 class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheritance)
  public:
-  CpuCall(const Artifact& artifact, std::span<const abi::CpuKernel> kernels, Workspace& workspace,
-          std::atomic<abi::Word>& draws, int threads, std::span<double> step_seconds,
-          std::span<std::int64_t> step_launches);
+  CpuCall(const Code& code, std::atomic<abi::Word>& draws, int threads);
+  virtual ~CpuCall() = default;
 
-  /// Runs the host program, and returns the outputs that it allocated. Throws what made it fail.
-  std::vector<Tensor> run(abi::Entry entry, const abi::TensorView* const* tensors);
+  /// Sets an input of the next run. It must be dense and aligned.
+  void bind(size_t position, const View& input);
+  /// Runs the host program. Throws what made it fail, and is then of no more use.
+  void run(Caller& caller, StepCounters counters);
 
  private:
   /// Generated code cannot unwind, so an exception is kept for `run`, and the callback returns `on_failure`.
@@ -27,7 +35,6 @@ class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheri
 
   void start(const abi::Launch& request);
   void run(int member, std::int64_t begin, std::int64_t end) override;
-  [[noreturn]] void raise(abi::Word message, const abi::Word* sizes) const;
 
   struct alignas(64) Member {
     abi::Worker worker;
@@ -37,15 +44,18 @@ class CpuCall : private abi::Host, private Job {  // NOLINT(misc-multiple-inheri
     std::array<abi::Word, 2> failure_sizes = {};
   };
 
-  const Artifact& artifact_;
-  std::span<const abi::CpuKernel> kernels_;
-  Workspace& workspace_;
+  const Code& code_;
   std::atomic<abi::Word>& draws_;
-  std::span<double> step_seconds_;
-  std::span<std::int64_t> step_launches_;
+  Workspace workspace_;
   Team team_;
   std::vector<Member> members_;
-  std::vector<Tensor> outputs_;
+  std::vector<abi::TensorView> inputs_;
+  /// The inputs, and then the constants.
+  std::vector<const abi::TensorView*> tensors_;
+
+  // Of the present run.
+  Caller* caller_ = nullptr;
+  StepCounters counters_;
   const abi::Launch* launch_ = nullptr;
   std::exception_ptr failure_;
 };

@@ -4,11 +4,20 @@
 #include <span>
 
 #include "abi/artifact.h"
+#include "runtime/caller.h"
 
 namespace supple {
 
+constexpr int kMostThreads = 1024;
+
+/// Throws InputError unless a call has one tensor for each of these "inputs" or "outputs".
+void check_count(size_t given, std::span<const TensorSpec> specs, std::string_view kind = "inputs");
+
 /// The CPUs that this process may use, given its affinity and its cgroup's quota.
 int available_threads();
+
+/// The threads for a call, where 0 means `available_threads()`. Throws InputError if they are out of range.
+int threads_to_use(int64_t threads);
 
 /// A loaded artifact. It is immutable, and any number of threads may run it at once.
 class Model {
@@ -31,6 +40,14 @@ class Model {
   /// runs out.
   std::vector<Tensor> run(std::span<const Tensor> given, std::span<double> step_seconds = {},
                           std::span<std::int64_t> step_launches = {}) const;
+  /// The same with the caller's own memory. Once a call with these sizes has run, it allocates nothing,
+  /// unless an input must be copied. An input that an output takes over must be dense, and share memory with
+  /// no other.
+  void run(Caller& caller) const;
+
+  /// The shape that each output would have, with SizeRules::kUnknown for a size that data decides. It reads
+  /// no elements, and throws as `run` does if the sizes do not suit the model.
+  std::vector<Integers> output_shapes(const Caller& caller) const;
 
  private:
   struct State;

@@ -46,12 +46,12 @@ Tensor narrow(const Tensor& tensor, int axis, int64_t start, int64_t count) {
 }
 
 /// A call whose input has the wrong rank is about to fail, with a better message than could be given here.
-Integers start_shape(const StateTensor& tensor, std::span<const Tensor> inputs) {
+Integers start_shape(const StateTensor& tensor, const Caller& caller) {
   Integers shape;
   for (const StartSize& size : tensor.start) {
-    const bool is_given =
-        size.input && *size.input < std::ssize(inputs) && size.axis < inputs[*size.input].rank();
-    shape.push_back(is_given ? inputs[*size.input].shape()[size.axis] : size.fixed);
+    const bool is_given = size.input && std::cmp_less(*size.input, caller.input_count()) &&
+                          size.axis < std::ssize(caller.input(*size.input).shape);
+    shape.push_back(is_given ? caller.input(*size.input).shape[size.axis] : size.fixed);
   }
   return shape;
 }
@@ -67,45 +67,19 @@ void check_initial(const Tensor& value, const TensorSpec& spec) {
     return std::holds_alternative<std::string>(size) || std::get<int64_t>(size) == given;
   };
   if (value.dtype() == spec.dtype && std::ranges::equal(value.shape(), spec.shape, fits)) return;
-  const std::string sizes = join(spec.shape, [](const SizeSpec& size) {
-    return std::visit([](const auto& part) { return fmt::format("{}", part); }, size);
-  });
   throw InputError(fmt::format("the initial value of {} is {}[{}], but the model takes {}[{}]",
                                quote(spec.name), long_name(value.dtype()), join(value.shape()),
-                               long_name(spec.dtype), sizes));
+                               long_name(spec.dtype), spec.shape_text()));
 }
 
 }  // namespace
-
-std::span<const TensorSpec> caller_inputs(const Model& model) {
-  const StateLayout& layout = model.state_layout();
-  return std::span(model.inputs())
-      .first(layout.tensors.empty() ? model.inputs().size() : layout.caller_inputs);
-}
-
-std::span<const TensorSpec> caller_outputs(const Model& model) {
-  const StateLayout& layout = model.state_layout();
-  return std::span(model.outputs())
-      .first(layout.tensors.empty() ? model.outputs().size() : layout.caller_outputs);
-}
-
-std::vector<TensorSpec> state_inputs(const Model& model) {
-  const StateLayout& layout = model.state_layout();
-  auto buffer = model.inputs().begin() + layout.caller_inputs;
-  auto length = buffer + std::ssize(layout.tensors);
-  std::vector<TensorSpec> specs;
-  for (const StateTensor& tensor : layout.tensors) {
-    TensorSpec& spec = specs.emplace_back(*buffer++);
-    if (tensor.growing_axis) spec.shape[*tensor.growing_axis] = (length++)->shape[0];
-  }
-  return specs;
-}
 
 Tensor State::Entry::contents() const { return axis ? narrow(buffer, *axis, 0, length) : buffer; }
 
 State::Entry State::Entry::moved(int64_t capacity) const {
   Integers shape = buffer.shape();
   if (axis) shape[*axis] = capacity;
+  if (is_hollow) return {Tensor(buffer.dtype(), shape, nullptr, nullptr), axis, length, true, true};
   Entry result = {Tensor(buffer.dtype(), shape), axis, length, true};
   contents().copy_to(result.contents());
   return result;
@@ -117,9 +91,12 @@ State::State(const Model& model, int64_t capacity, const std::map<std::string, T
     throw InputError("the model has no state: compile it with state=\"auto\", or name the pairs");
   if (capacity < 0 || capacity > kMostCapacity)
     throw InputError(fmt::format("capacity must be 0 to {}, not {}", kMostCapacity, capacity));
-  for (const StateTensor& tensor : model.state_layout().tensors)
+  for (const StateTensor& tensor : model.state_layout().tensors) {
+    if (tensor.growing_axis) growing_.push_back(entries_.size());
     entries_.push_back({{}, tensor.growing_axis});
-  const std::vector<TensorSpec> specs = state_inputs(model);
+  }
+  new_lengths_.resize(growing_.size());
+  const std::vector<TensorSpec> specs = model.artifact().state_inputs();
   for (const auto& [name, value] : initial) {
     const size_t position = position_of(name);
     check_initial(value, specs[position]);
@@ -132,7 +109,8 @@ State::State(const Model& model, int64_t capacity, const std::map<std::string, T
   }
 }
 
-State::State(const State& other) : model_(other.model_) {
+State::State(const State& other)
+    : model_(other.model_), growing_(other.growing_), new_lengths_(growing_.size()) {
   const auto lock = claim<Reading>(other.mutex_);
   capacity_ = other.capacity_;
   for (const Entry& entry : other.entries_)
@@ -148,49 +126,71 @@ size_t State::position_of(const std::string& name) const {
     if (spec(position).name == name) return position;
   }
   const std::string names =
-      join(state_inputs(*model_), [](const TensorSpec& one) { return quote(one.name); });
+      join(model_->artifact().state_inputs(), [](const TensorSpec& one) { return quote(one.name); });
   throw InputError(fmt::format("the state has no tensor {}; it has {}", quote(name), names));
 }
 
-void State::start(Entry& entry, size_t position, std::span<const Tensor> inputs, int64_t capacity) const {
-  Integers shape = start_shape(model_->state_layout().tensors[position], inputs);
-  if (!entry.axis) {
+void State::start(Entry& entry, size_t position, const Caller& caller, int64_t capacity) const {
+  Integers shape = start_shape(model_->state_layout().tensors[position], caller);
+  if (entry.axis) shape[*entry.axis] = capacity;
+  if (entry.is_hollow) {
+    entry.buffer = Tensor(spec(position).dtype, shape, nullptr, nullptr);
+  } else if (!entry.axis) {
     entry.buffer = zeros(spec(position).dtype, shape);
-  } else {
-    shape[*entry.axis] = capacity;
-    if (entry.buffer.shape() != shape) entry.buffer = Tensor(spec(position).dtype, shape);
+  } else if (entry.buffer.shape() != shape) {
+    entry.buffer = Tensor(spec(position).dtype, shape);
   }
   entry.started = true;
 }
 
-std::vector<Tensor> State::call(std::span<const Tensor> inputs, const std::vector<Entry>& entries) const {
-  std::vector<Tensor> arguments(inputs.begin(), inputs.end());
-  for (const Entry& entry : entries) arguments.push_back(entry.buffer);
-  for (const Entry& entry : entries) {
-    if (entry.axis)
-      arguments.emplace_back(DType::Bool, Integers{entry.length, 0}, entry.buffer.data(), nullptr);
+/// The caller's side of a call, and after it the state's, in the order that StateLayout describes.
+class State::Exchange final : public Caller {
+ public:
+  /// Without `receiver` and `new_lengths`, it serves only for its inputs.
+  Exchange(const State& state, const Caller& caller, std::vector<Entry>& entries, Caller* receiver = nullptr,
+           int64_t* new_lengths = nullptr)
+      : state_(state), caller_(caller), entries_(entries), receiver_(receiver), new_lengths_(new_lengths) {
+    check_count(caller.input_count(), state.model_->artifact().caller_inputs());
+    for (Entry& entry : entries) entry.length_shape = {entry.length, 0};
   }
-  return model_->run(arguments);
-}
 
-std::vector<Tensor> State::run(const Model& model, std::span<const Tensor> inputs) {
-  if (&model != model_) throw InputError("the state belongs to another model");
-  const StateLayout& layout = model.state_layout();
-  if (std::ssize(inputs) != layout.caller_inputs)
-    throw InputError(fmt::format("the model takes {} inputs, not {}", layout.caller_inputs, inputs.size()));
-  const auto lock = claim<Writing>(mutex_);
+  size_t input_count() const override { return state_.model_->inputs().size(); }
 
-  // The call writes only past the end of what a buffer holds, so until the entries are replaced nothing is
-  // lost.
-  std::vector<Entry> entries = entries_;
-  int64_t capacity = capacity_;
+  View input(size_t position) const override {
+    if (position < caller_.input_count()) return caller_.input(position);
+    position -= caller_.input_count();
+    if (position < entries_.size()) return entries_[position].buffer.borrowed();
+    const Entry& entry = entries_[state_.growing_[position - entries_.size()]];
+    return {DType::Bool, entry.length_shape, entry.buffer.data()};
+  }
+
+  std::byte* place(size_t position, const View& layout, Workspace& workspace) override {
+    const size_t callers = state_.model_->state_layout().caller_outputs;
+    if (position < callers) return receiver_->place(position, layout, workspace);
+    if (position - callers == entries_.size()) return reinterpret_cast<std::byte*>(new_lengths_);
+    Tensor& spare = entries_[position - callers].spare;
+    if (!spare.owner() || !std::ranges::equal(spare.shape(), layout.shape))
+      spare = Tensor(layout.dtype, {layout.shape.begin(), layout.shape.end()});
+    return spare.data();
+  }
+
+ private:
+  const State& state_;
+  const Caller& caller_;
+  std::vector<Entry>& entries_;
+  Caller* receiver_;
+  int64_t* new_lengths_;
+};
+
+template <typename Attempt>
+void State::with_room(const Caller& caller, std::vector<Entry>& entries, int64_t& capacity,
+                      Attempt attempt) const {
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (!entries[i].started) start(entries[i], i, inputs, capacity);
+    if (!entries[i].started) start(entries[i], i, caller, capacity);
   }
-  std::vector<Tensor> outputs;
-  while (outputs.empty()) {
+  for (;;) {
     try {
-      outputs = call(inputs, entries);
+      return attempt();
     } catch (const InputError& error) {
       // Only the host program can tell how much a call adds. It checks that before the kernels that need it.
       const std::optional<int64_t> needed = needed_capacity(error);
@@ -201,16 +201,68 @@ std::vector<Tensor> State::run(const Model& model, std::span<const Tensor> input
       }
     }
   }
+}
 
-  int64_t grown = 0;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    entries[i].buffer = outputs[layout.caller_outputs + i];
-    if (entries[i].axis) entries[i].length = outputs.back().at(grown++).integer;
+void State::run(Caller& caller) {
+  const auto lock = claim<Writing>(mutex_);
+  // A call writes only past the end of what a buffer holds, or into a spare, so one that fails loses nothing.
+  const auto call = [&](std::vector<Entry>& entries) {
+    Exchange exchange(*this, caller, entries, &caller, new_lengths_.data());
+    model_->run(exchange);
+  };
+  bool fits = std::ranges::all_of(entries_, &Entry::started);
+  try {
+    if (fits) call(entries_);
+  } catch (const InputError& error) {
+    if (!needed_capacity(error)) throw;
+    fits = false;
   }
-  entries_ = std::move(entries);
-  capacity_ = capacity;
-  outputs.resize(layout.caller_outputs);
-  return outputs;
+  if (!fits) {
+    // Entries start and grow in a copy, for the same reason.
+    std::vector<Entry> entries = entries_;
+    int64_t capacity = capacity_;
+    with_room(caller, entries, capacity, [&] { call(entries); });
+    entries_ = std::move(entries);
+    capacity_ = capacity;
+  }
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    if (!model_->outputs()[model_->state_layout().caller_outputs + i].takes_over)
+      std::swap(entries_[i].buffer, entries_[i].spare);
+  }
+  for (size_t i = 0; i < growing_.size(); ++i) entries_[growing_[i]].length = new_lengths_[i];
+}
+
+std::vector<Tensor> State::run(const Model& model, std::span<const Tensor> inputs) {
+  if (&model != model_) throw InputError("the state belongs to another model");
+  TensorCaller caller(inputs, model.state_layout().caller_outputs);
+  run(caller);
+  return std::move(caller.outputs);
+}
+
+std::vector<Integers> State::output_shapes(const Caller& caller) const {
+  const auto lock = claim<Reading>(mutex_);
+  std::vector<Entry> entries = entries_;
+  int64_t capacity = capacity_;
+  for (Entry& entry : entries) entry.is_hollow = true;
+  std::vector<Integers> shapes;
+  with_room(caller, entries, capacity,
+            [&] { shapes = model_->output_shapes(Exchange(*this, caller, entries)); });
+  shapes.resize(model_->state_layout().caller_outputs);
+  return shapes;
+}
+
+std::vector<Tensor> State::arguments(std::span<const Tensor> inputs) const {
+  State copy(*this);
+  const TensorCaller caller(inputs, 0);
+  std::vector<Tensor> all(inputs.begin(), inputs.end());
+  with_room(caller, copy.entries_, copy.capacity_, [&] {
+    all.resize(inputs.size());
+    for (const Entry& entry : copy.entries_) all.push_back(entry.buffer);
+    for (const size_t position : growing_)
+      all.emplace_back(DType::Bool, Integers{copy.entries_[position].length, 0});
+    model_->run(all);
+  });
+  return all;
 }
 
 int64_t State::length() const {
@@ -228,7 +280,8 @@ Tensor State::read(const std::string& name) const {
   const size_t position = position_of(name);
   const Entry& entry = entries_[position];
   if (entry.started) return entry.moved(entry.length).buffer;
-  return zeros(spec(position).dtype, start_shape(model_->state_layout().tensors[position], {}));
+  return zeros(spec(position).dtype,
+               start_shape(model_->state_layout().tensors[position], TensorCaller({}, 0)));
 }
 
 void State::reset() {

@@ -1,17 +1,12 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <shared_mutex>
 
 #include "runtime/model.h"
 
 namespace supple {
-
-/// The part of a model's signature that its caller passes, and the part that it gets back.
-std::span<const TensorSpec> caller_inputs(const Model& model);
-std::span<const TensorSpec> caller_outputs(const Model& model);
-/// The inputs that a State supplies, as the source model declares them.
-std::vector<TensorSpec> state_inputs(const Model& model);
 
 /// The tensors that one sequence carries from call to call, such as a KV cache. Its model must outlive it.
 ///
@@ -27,6 +22,12 @@ class State {
 
   /// Runs `model`, which must be this state's, on the caller's inputs, and returns the caller's outputs.
   std::vector<Tensor> run(const Model& model, std::span<const Tensor> inputs);
+  /// The same with the caller's own memory. It allocates only where `Model::run` would, or to make room.
+  void run(Caller& caller);
+  /// The shapes that the caller's outputs would have, as `Model::output_shapes` gives them.
+  std::vector<Integers> output_shapes(const Caller& caller) const;
+  /// Every input of the model's code, as the next call would get them if it had room. For timing a model.
+  std::vector<Tensor> arguments(std::span<const Tensor> inputs) const;
 
   /// The greatest length among the tensors that grow.
   int64_t length() const;
@@ -49,6 +50,12 @@ class State {
     int64_t length = 0;
     /// Otherwise `buffer` is only memory to use again, and the next call decides the sizes.
     bool started = false;
+    /// Whether only its shape matters, so that it takes no memory as it starts or grows.
+    bool is_hollow = false;
+    /// Where a call writes the next value of a tensor that it replaces.
+    Tensor spare = {};
+    /// The shape of the empty tensor that tells the model `length`.
+    std::array<int64_t, 2> length_shape = {};
 
     /// A view of the part in use.
     Tensor contents() const;
@@ -58,12 +65,19 @@ class State {
 
   const TensorSpec& spec(size_t position) const;
   size_t position_of(const std::string& name) const;
-  void start(Entry& entry, size_t position, std::span<const Tensor> inputs, int64_t capacity) const;
-  std::vector<Tensor> call(std::span<const Tensor> inputs, const std::vector<Entry>& entries) const;
+  void start(Entry& entry, size_t position, const Caller& caller, int64_t capacity) const;
+  /// Starts the entries that need it, and makes room in them until `attempt` no longer asks for more.
+  template <typename Attempt>
+  void with_room(const Caller& caller, std::vector<Entry>& entries, int64_t& capacity, Attempt attempt) const;
+
+  class Exchange;
 
   const Model* model_;
   int64_t capacity_ = 0;
   std::vector<Entry> entries_;
+  /// The positions of the entries that grow, and where a call writes their new lengths.
+  std::vector<size_t> growing_;
+  Integers new_lengths_;
   mutable std::shared_mutex mutex_;
 };
 

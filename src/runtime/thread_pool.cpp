@@ -9,6 +9,8 @@
 #include <system_error>
 #include <thread>
 
+#include "base/parallel.h"
+
 namespace supple {
 namespace {
 
@@ -37,6 +39,8 @@ struct alignas(64) PoolThread {
   int member = 0;
   std::mutex mutex;
   std::condition_variable wakeup;
+  /// Last, so that it is joined first.
+  std::jthread thread;
 
   void offer() {
     state = State::Offered;
@@ -67,11 +71,13 @@ struct alignas(64) PoolThread {
     }
   }
 
-  [[noreturn]] void serve() {
+  /// Until it takes an offer with no team.
+  void serve() {
     for (;;) {
       wait_for_offer();
       State offered = State::Offered;
       if (!state.compare_exchange_strong(offered, State::Working)) continue;
+      if (team == nullptr) return;
       team->work(member);
       state.store(State::Idle, std::memory_order_release);
     }
@@ -80,7 +86,7 @@ struct alignas(64) PoolThread {
 
 namespace {
 
-/// It is never destroyed, and nor are its threads, which may be running while the process exits.
+/// It is never destroyed, since calls may be running while the process exits.
 class Pool {
  public:
   static Pool& instance() {
@@ -88,13 +94,12 @@ class Pool {
     return *pool;
   }
 
-  std::vector<PoolThread*> borrow(int count) {
+  void borrow(int count, std::vector<PoolThread*>& taken) {
     const std::scoped_lock lock(mutex_);
-    while (started_ < count && start_thread()) ++started_;
+    while (started_ < count && add_thread()) ++started_;
     const auto first = idle_.end() - std::min<std::int64_t>(count, std::ssize(idle_));
-    std::vector<PoolThread*> taken(first, idle_.end());
+    taken.assign(first, idle_.end());
     idle_.erase(first, idle_.end());
-    return taken;
   }
 
   void give_back(const std::vector<PoolThread*>& threads) {
@@ -102,8 +107,21 @@ class Pool {
     idle_.insert(idle_.end(), threads.begin(), threads.end());
   }
 
+  void stop_idle_threads() {
+    // The process may be exiting from a signal handler, which may have interrupted the lock's holder.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    for (; lock && !idle_.empty(); idle_.pop_back(), --started_) {
+      const std::unique_ptr<PoolThread> thread(idle_.back());
+      thread->team = nullptr;
+      thread->offer();
+    }
+  }
+
+  static inline std::atomic<bool> exists = false;
+
  private:
   Pool() {
+    exists = true;
     pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
                    [] {
                      Pool& pool = instance();
@@ -113,10 +131,11 @@ class Pool {
                    });
   }
 
-  bool start_thread() {
+  bool add_thread() {
+    idle_.reserve(started_ + 1);
     auto thread = std::make_unique<PoolThread>();
     try {
-      std::thread(&PoolThread::serve, thread.get()).detach();
+      thread->thread = start_thread([own = thread.get()] { own->serve(); });
     } catch (const std::system_error&) {
       return false;  // The system allows no more, and a smaller team gives the same answers.
     }
@@ -129,19 +148,32 @@ class Pool {
   int started_ = 0;
 };
 
+/// So that `dlclose` can unload the runtime, and with it an emitted library's model.
+[[gnu::destructor]] void stop_pool() {
+  if (Pool::exists) Pool::instance().stop_idle_threads();
+}
+
 }  // namespace
 
-Team::Team(int most_threads)
-    : helpers_(most_threads > 1 ? Pool::instance().borrow(most_threads - 1) : std::vector<PoolThread*>()),
-      shares_(size()) {
+Team::Team(int most_threads) : shares_(most_threads) {
+  helpers_.reserve(most_threads - 1);
+  gather();
+}
+
+Team::~Team() { dismiss(); }
+
+void Team::dismiss() {
+  if (!helpers_.empty()) Pool::instance().give_back(helpers_);
+  helpers_.clear();
+}
+
+void Team::gather() {
+  if (shares_.size() == 1 || !helpers_.empty()) return;
+  Pool::instance().borrow(static_cast<int>(shares_.size()) - 1, helpers_);
   for (int member = 1; member < size(); ++member) {
     helpers_[member - 1]->team = this;
     helpers_[member - 1]->member = member;
   }
-}
-
-Team::~Team() {
-  if (!helpers_.empty()) Pool::instance().give_back(helpers_);
 }
 
 void Team::run(Job& job, std::int64_t tasks, int members, std::int64_t grain) {

@@ -30,6 +30,10 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
+  /// Gives the helpers back, and borrows some again. Neither allocates once the pool has its threads.
+  void dismiss();
+  void gather();
+
   int size() const { return static_cast<int>(helpers_.size()) + 1; }
 
   /// Runs tasks `[0, tasks)` on up to `members` threads, `grain` or more at a time. Each thread starts on its

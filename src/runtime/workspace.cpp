@@ -1,5 +1,6 @@
 #include "runtime/workspace.h"
 
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -49,25 +50,6 @@ std::shared_ptr<Storage> Workspace::allocate_output(size_t bytes) {
     return output.storage;
   }
   return outputs_.emplace_back(Lent{supple::allocate(bytes + (bytes / 8)), 0}).storage;
-}
-
-WorkspaceShelf::~WorkspaceShelf() {
-  for (std::atomic<Workspace*>& place : places_) delete place.load();
-}
-
-std::unique_ptr<Workspace> WorkspaceShelf::take() {
-  for (std::atomic<Workspace*>& place : places_) {
-    if (place.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Workspace* workspace = place.exchange(nullptr)) return std::unique_ptr<Workspace>(workspace);
-  }
-  return std::make_unique<Workspace>();
-}
-
-void WorkspaceShelf::put_back(std::unique_ptr<Workspace> workspace) {
-  for (std::atomic<Workspace*>& place : places_) {
-    workspace.reset(place.exchange(workspace.release()));
-    if (!workspace) return;
-  }
 }
 
 }  // namespace supple

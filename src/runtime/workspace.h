@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <vector>
 
 #include "base/memory.h"
@@ -32,21 +30,6 @@ class Workspace {
     int calls_ago;
   };
   std::vector<Lent> outputs_;
-};
-
-/// The idle workspaces of a model. It takes no lock, so a `fork` cannot leave one held.
-class WorkspaceShelf {
- public:
-  WorkspaceShelf() = default;
-  WorkspaceShelf(const WorkspaceShelf&) = delete;
-  WorkspaceShelf& operator=(const WorkspaceShelf&) = delete;
-  ~WorkspaceShelf();
-
-  std::unique_ptr<Workspace> take();
-  void put_back(std::unique_ptr<Workspace> workspace);
-
- private:
-  std::array<std::atomic<Workspace*>, 64> places_ = {};
 };
 
 }  // namespace supple

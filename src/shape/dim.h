@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "base/hash_combine.h"
+
 namespace supple {
 
 using std::int64_t;
@@ -160,9 +162,5 @@ std::optional<std::vector<int64_t>> constant_shape(const Shape& shape);
 /// The row-major position of `subscripts` in `shape`, and its inverse.
 Dim flatten(std::span<const Dim> subscripts, std::span<const Dim> shape);
 std::vector<Dim> unflatten(const Dim& position, std::span<const Dim> shape);
-
-inline size_t hash_combine(size_t seed, size_t value) {
-  return (seed ^ (value + 0x9e3779b97f4a7c15ULL + (seed << 6) + (seed >> 2))) * 0xff51afd7ed558ccdULL;
-}
 
 }  // namespace supple

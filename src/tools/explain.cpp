@@ -1,5 +1,6 @@
 #include "base/text.h"
-#include "tools/report_parts.h"
+#include "tools/calls/report_parts.h"
+#include "tools/reports.h"
 
 namespace supple::tools {
 namespace {
@@ -10,17 +11,6 @@ Json size_json(const Dim& size) { return size.is_constant() ? Json(size.constant
 Json value_json(const Dim& size, const DimMap<Dim>& sizes) {
   const std::optional<int64_t> value = substitute(size, sizes).constant();
   return value ? Json(*value) : Json();
-}
-
-Json signature_json(const std::vector<TensorSpec>& specs) {
-  Json list = Json::array();
-  for (const TensorSpec& spec : specs) {
-    Json shape = Json::array();
-    for (const SizeSpec& size : spec.shape)
-      std::visit([&](const auto& value) { shape.push_back(value); }, size);
-    list.push_back(tensor_json(spec.name, spec.dtype, shape));
-  }
-  return list;
 }
 
 Json buffers_json(const Program& program, const std::vector<int>& buffers) {
@@ -73,14 +63,7 @@ Json memory_json(const Compilation& compilation, const DimMap<Dim>& sizes) {
   return memory;
 }
 
-std::string bytes_text(const Json& bytes) {
-  if (bytes.is_null()) return "data-dependent";
-  constexpr auto kUnits = std::to_array<std::string_view>({"B", "KiB", "MiB", "GiB", "TiB"});
-  double amount = bytes;
-  size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
-  return fmt::format("{:.{}f} {}", amount, unit == 0 ? 0 : 1, kUnits[unit]);
-}
+std::string amount_text(const Json& bytes) { return bytes.is_null() ? "data-dependent" : bytes_text(bytes); }
 
 std::string groups_text(const Json& groups) {
   const auto typed = [](const Json& tensor) { return shown(tensor["name"]) + ": " + type_text(tensor); };
@@ -103,15 +86,15 @@ std::string memory_text(const Json& memory) {
     if (arena["slots"].empty()) continue;
     std::vector<std::vector<std::string>> rows = {{"  slot", "size", "bytes at any shape", "buffers"}};
     for (const Json& slot : arena["slots"]) {
-      rows.push_back({std::to_string(rows.size() - 1), bytes_text(slot["bytes"]), slot["formula"],
+      rows.push_back({std::to_string(rows.size() - 1), amount_text(slot["bytes"]), slot["formula"],
                       join(slot["buffers"].get<std::vector<std::string>>())});
     }
     text += fmt::format("  Arena from group {}\n{}", arena["first_group"].dump(), table(">><<", rows));
   }
-  return text + table("<>", {{"intermediates", bytes_text(memory["arena_bytes"])},
-                             {"without reuse", bytes_text(memory["unshared_bytes"])},
-                             {"constants", bytes_text(memory["constant_bytes"])},
-                             {"code", bytes_text(memory["code_bytes"])}});
+  return text + table("<>", {{"intermediates", amount_text(memory["arena_bytes"])},
+                             {"without reuse", amount_text(memory["unshared_bytes"])},
+                             {"constants", amount_text(memory["constant_bytes"])},
+                             {"code", amount_text(memory["code_bytes"])}});
 }
 
 std::string explain_text(const Json& report) {

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "kernel/text.h"
-#include "tools/report_parts.h"
+#include "tools/calls/report_parts.h"
 #include "tools/work.h"
 
 namespace supple::tools {
@@ -43,9 +43,9 @@ std::vector<Tally> tally_steps(const Profile& profile, const DimMap<Dim>& sizes)
   double all_weights = 0;
   for (const ProgramStep& step : profile.program.steps) {
     const bool ran = profile.timing.launches[tallies.size()] > 0;
-    tallies.push_back(
-        {profile.timing.seconds[tallies.size()], ran ? count_work(profile.program, step, sizes) : Work()});
-    all_weights += tallies.back().work.value_or(Work()).weight_bytes;
+    Tally& tally = tallies.emplace_back(Tally{profile.timing.seconds[tallies.size()]});
+    if (ran) tally.work = profile.is_whole ? count_work(profile.program, step, sizes) : std::nullopt;
+    all_weights += tally.work.value_or(Work()).weight_bytes;
   }
   const Roofline& roofline = profile.roofline;
   for (size_t i = 0; i < tallies.size(); ++i) {
@@ -120,7 +120,7 @@ Json roofline_json(const Roofline& roofline) {
 
 Json profile_json(const Profile& profile) {
   const Program& program = profile.program;
-  const DimMap<Dim> sizes = sizes_of_call(program, profile.inputs);
+  const DimMap<Dim> sizes = profile.is_whole ? sizes_of_call(program, profile.inputs) : DimMap<Dim>();
   const std::vector<Tally> tallies = tally_steps(profile, sizes);
   Json report = {{"inputs", Json::array()},
                  {"threads", profile.threads},
@@ -184,6 +184,7 @@ std::string shapes_text(const Json& step) {
     const auto size_text = [](const Json& size) { return size.is_null() ? "?" : size.dump(); };
     return tensor["shape"].empty() ? "scalar" : join(tensor["shape"], size_text, "x");
   };
+  if (step["writes"].empty() && step["reads"].empty()) return "";
   const std::span<const Json> reads = step["reads"].get_ref<const Json::array_t&>();
   const size_t shown = std::min(reads.size(), kShownReads);
   return fmt::format("{}{} > {}", join(reads.first(shown), shape_text, " "),
@@ -268,6 +269,16 @@ Json trace_json(const Json& report) {
 }
 
 }  // namespace
+
+Program outline_of(const Artifact& artifact) {
+  Program program;
+  for (const TensorSpec& input : artifact.inputs) program.add({ProgramBuffer::Kind::Input, input.name, {}});
+  for (const StepInfo& step : artifact.steps) {
+    program.steps.emplace_back().kernel.name = step.kernel;
+    program.steps.back().sources = step.sources;
+  }
+  return program;
+}
 
 ProfileReport profile_report(const Profile& profile, Format format) {
   const Json report = profile_json(profile);

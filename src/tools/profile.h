@@ -8,11 +8,16 @@ namespace supple::tools {
 /// A program, and what was measured of it and of the machine.
 struct Profile {
   Program program;
+  /// Whether the program has its kernels, and not only their names. Without them the work is not known.
+  bool is_whole = true;
   std::vector<Tensor> inputs;
   int threads = 1;
   StepTiming timing;
   Roofline roofline;
 };
+
+/// What an artifact still tells of its program: the names of its inputs and of its steps.
+Program outline_of(const Artifact& artifact);
 
 struct ProfileReport {
   /// Each step's time against the roofline, and the sums for identical kernels.

@@ -1,25 +1,24 @@
 #pragma once
 
+#include "abi/bundle.h"
+#include "driver/cache.h"
 #include "driver/compile.h"
-#include "tools/npy.h"
-#include "tools/timing.h"
+#include "tools/calls/call_reports.h"
 
-// What the command prints. A report's text is rendered from its JSON, so the two cannot disagree.
+// The reports that need no call.
 namespace supple::tools {
-
-enum class Format : std::uint8_t { Text, Json };
-
-/// The shapes of one call, and a summary of each output's values.
-std::string run_report(const Model& model, std::span<const Tensor> inputs,
-                       std::span<const NamedTensor> outputs, Format format);
-
-std::string bench_report(const Model& model, std::span<const Tensor> inputs, double compile_seconds,
-                         const Timing& timing, Format format);
 
 /// The signature, the run-time checks, the fusion groups and the memory plan, with its bytes at `sizes`.
 std::string explain_report(const Compilation& compilation, const DimMap<Dim>& sizes, Format format);
 
 /// The text of one stage of the pipeline.
 std::string stage_report(const std::string& stage, const std::string& text, Format format);
+
+/// The signature and the targets of a compiled model, and either the `files` that it was written to, or else
+/// its fusion groups.
+std::string bundle_report(const Bundle& bundle, const std::vector<std::filesystem::path>& files,
+                          Format format);
+
+std::string cache_report(const Cache& cache, Format format);
 
 }  // namespace supple::tools

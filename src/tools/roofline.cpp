@@ -12,7 +12,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "runtime/thread_pool.h"
-#include "tools/timing.h"
+#include "tools/calls/timing.h"
 
 namespace supple::tools {
 namespace {

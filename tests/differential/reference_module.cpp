@@ -31,9 +31,7 @@ class Interpreter {
     nb::list arrays;
     for (const Tensor& output : reference::run(*graph_, inputs)) {
       // An output may be a view of an input, which is only lent.
-      const Tensor copy(output.dtype(), output.shape());
-      output.copy_to(copy);
-      arrays.append(to_numpy(copy));
+      arrays.append(to_numpy(output.copy()));
     }
     return arrays;
   }

@@ -7,9 +7,11 @@ import subprocess
 import venv
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from programs import emulator, outputs_of
 
 CHECKOUT = Path(__file__).parents[2]
 SYSTEM_LIBRARIES = re.compile(
@@ -73,11 +75,26 @@ def test_the_command_runs_a_model(home):
 
 def test_the_binaries_are_stripped_and_need_only_system_libraries(home):
     package = package_in(home)
-    binaries = [*package.glob("*.so"), package / "bin" / "supple"]
-    assert len(binaries) == 3
+    binaries = [*package.rglob("*.so"), *(package / "bin").iterdir()]
+    assert len(binaries) == 5
     for binary in binaries:
         headers = subprocess.check_output(["readelf", "--dynamic", "--sections", "--wide", binary], text=True)
         needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", headers)) - {"libsupple.so"}
         assert [name for name in needed if not SYSTEM_LIBRARIES.fullmatch(name)] == []
         assert all(path.startswith("$ORIGIN") for path in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", headers))
         assert ".symtab" not in headers
+
+
+def test_what_it_emits_outlives_it(home, request):
+    """This uninstalls the package, so it comes last."""
+    assert (Path(output_of(home, "supple", "--prefix").strip()) / "include/supple/supple.h").is_file()
+    programs = {"host": []}
+    if request.node.callspec.params["home"] == "wheel":
+        programs["aarch64"] = emulator("cortex-a53")
+    for target in programs:
+        output_of(
+            home, "supple", "compile", "squares.onnx", "--emit=executable", f"--target={target}", "-o", target
+        )
+    subprocess.run([home / "bin" / "pip", "uninstall", "--quiet", "--yes", "supple"], check=True)
+    for target, launcher in programs.items():
+        assert outputs_of([*launcher, home / target], {"x": np.float32([3])}, home)["y"] == [9]

@@ -60,18 +60,36 @@ def is_numeric(case):
     return all(kind.HasField("tensor_type") for kind in _types(case)) and not has_strings(case)
 
 
-def _assert_expected(actual, expected, rtol, atol):
+UNSUPPORTED_OPERATORS = {"ImageDecoder"}
+
+
+def refusal(case):
+    """The cause for which a case must be refused, or None."""
+    if has_strings(case):
+        return "the element type string is not supported"
+    if any(node.op_type in UNSUPPORTED_OPERATORS for node in case.model.graph.node):
+        return "the operator is not supported"
+    return None
+
+
+def passing_cases():
+    return [case for case in all_cases() if not refusal(case) and not is_among(case, DISPUTED | ROUNDED)]
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def assert_expected(actual, expected, rtol, atol):
     if isinstance(expected, list | tuple):
         assert isinstance(actual, list | tuple)
         assert len(actual) == len(expected)
         for pair in zip(actual, expected, strict=True):
-            _assert_expected(*pair, rtol, atol)
+            assert_expected(*pair, rtol, atol)
     elif expected is None:
         assert actual is None
     else:
-        expected = (
-            numpy_helper.to_array(expected) if isinstance(expected, TensorProto) else np.asarray(expected)
-        )
+        expected = as_array(expected)
         # As in ONNX's own runner, bfloat16 may be off by two units in the last place.
         assert_same(actual, expected, max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol, atol)
 
@@ -80,4 +98,4 @@ def check(case, model=None, atol=0):
     """Runs a case, on its own model or on a variation of it. Raises AssertionError on a wrong value."""
     prepared = onnx_backend.prepare(model or case.model, threads=1)
     for inputs, expected in case.data_sets:
-        _assert_expected(prepared.run(list(inputs)), list(expected), case.rtol, max(case.atol, atol))
+        assert_expected(prepared.run(list(inputs)), list(expected), case.rtol, max(case.atol, atol))

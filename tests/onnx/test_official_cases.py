@@ -14,28 +14,17 @@ from tests.onnx.official_cases import (
     ROUNDED,
     all_cases,
     check,
-    has_strings,
     is_among,
     is_numeric,
     name_of,
+    passing_cases,
+    refusal,
 )
 from tests.onnx.operators_page import PAGE
 
 CASES = all_cases()
 
-UNSUPPORTED_OPERATORS = {"ImageDecoder"}
-
-
-def refusal(case):
-    """The cause for which a case must be refused, or None."""
-    if has_strings(case):
-        return "the element type string is not supported"
-    if any(node.op_type in UNSUPPORTED_OPERATORS for node in case.model.graph.node):
-        return "the operator is not supported"
-    return None
-
-
-PASSING = [case for case in CASES if not refusal(case) and not is_among(case, DISPUTED | ROUNDED)]
+PASSING = passing_cases()
 # An operator has many similar cases, so a share of them is enough for the variations.
 VARIED = [case for case in PASSING if "_expanded" not in case.name and is_numeric(case)][::2]
 

@@ -15,7 +15,6 @@ import numpy as np
 import onnx
 import pytest
 import supple
-from supple import _native
 from toy_models import assert_encodes, encoder, encoder_feeds, encoder_weights
 
 from tests.onnx.support import build, floats
@@ -74,10 +73,9 @@ def test_a_model_with_state_pickles():
     assert [model(floats(2), state=state)[0] for _ in range(2)] == [-2, -4]
 
 
-def test_a_pickle_of_another_version_is_refused(pickled, monkeypatch):
-    monkeypatch.setattr(_native, "pickle_format", -1)
-    with pytest.raises(supple.ModelError, match="compile it again"):
-        pickle.loads(pickled)
+def test_a_pickle_of_a_newer_format_is_refused(pickled):
+    with pytest.raises(supple.UnsupportedError, match="or else has format version 127"):
+        pickle.loads(pickled.replace(b"SUPPLE\n\x01", b"SUPPLE\n\x7f"))
 
 
 @pytest.mark.parametrize(

@@ -8,39 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import supple
-from toy_models import VOCABULARY, from_text
+from toy_models import HEADS, SIZE, decoder, from_text, tokens
 
-HEADS, SIZE = 2, 12
 PAIRS = {"past_key": "present_key", "past_value": "present_value"}
-
-
-def decoder():
-    """One layer of attention. Keys are cached transposed, so the two caches grow along different axes."""
-    text = f"""
-    decoder (float[batch, {HEADS}, {SIZE}, past] past_key, int64[batch, length] ids,
-             float[batch, {HEADS}, past, {SIZE}] past_value, int64[n] picks)
-        => (float[batch, {HEADS}, {SIZE}, total] present_key, float[batch, {HEADS}, length, n] picked,
-            float[batch, {HEADS}, total, {SIZE}] present_value) {{
-        embedded = Gather(table, ids)
-        query = Transpose<perm = [0, 2, 1, 3]>(embedded)
-        key = Transpose<perm = [0, 2, 3, 1]>(embedded)
-        value = MatMul(query, weight)
-        keys = Concat<axis = 3>(past_key, key)
-        present_key = Identity(keys)
-        present_value = Concat<axis = 2>(past_value, value)
-        scores = MatMul(query, keys)
-        shares = Softmax<axis = -1>(scores)
-        mixed = MatMul(shares, present_value)
-        picked = Gather<axis = 3>(mixed, picks)
-    }}"""
-    random = np.random.default_rng(0)
-    table = random.uniform(-1, 1, (VOCABULARY, HEADS, SIZE)).astype(np.float32)
-    return from_text(text, table=table, weight=random.uniform(-1, 1, (SIZE, SIZE)).astype(np.float32))
-
-
-def tokens(batch, length, seed=0):
-    ids = np.random.default_rng(seed).integers(VOCABULARY, size=(batch, length))
-    return {"ids": ids, "picks": np.arange(SIZE)}
 
 
 def empty_cache(batch):

@@ -203,8 +203,11 @@ void expect_matches_reference(const Graph& graph, const std::vector<std::vector<
     const std::vector<Tensor> first = alone.run(fenced(inputs, artifact, Flush::AtStart));
     const std::vector<Tensor> threaded = shared.run(fenced(inputs, artifact, Flush::AtEnd));
     const std::vector<Tensor> strict = StrictHost(artifact).run(inputs);
+    const std::vector<Integers> foretold = alone.output_shapes(TensorCaller(inputs, 0));
+    const auto suits = [](int64_t told, int64_t size) { return told == size || told == SizeRules::kUnknown; };
     for (size_t i = 0; i < expected.size(); ++i) {
       const std::string& name = graph.outputs()[i].name;
+      ASSERT_TRUE(std::ranges::equal(foretold[i], first[i].shape(), suits)) << name << context;
       ASSERT_TRUE(agree(first[i], expected[i], tolerances.empty() ? 0 : tolerances[i])) << name << context;
       ASSERT_TRUE(agree(threaded[i], first[i])) << name << context;
       ASSERT_TRUE(agree(strict[i], first[i])) << name << context;

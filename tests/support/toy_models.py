@@ -6,6 +6,7 @@ from onnx import helper, numpy_helper
 
 VOCABULARY = 50
 WIDTH = 24
+HEADS, SIZE = 2, 12
 
 DTYPES = ["bool", "float16", "bfloat16", "float32", "float64"] + [
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
@@ -57,6 +58,35 @@ def assert_encodes(outputs, feeds):
     assert list(outputs) == ["tokens", "pooled"]
     for name, expected in [("tokens", tokens), ("pooled", pooled)]:
         np.testing.assert_allclose(outputs[name], expected.astype(np.float32), 1e-4, 1e-6, strict=True)
+
+
+def decoder():
+    """One layer of attention. Keys are cached transposed, so the two caches grow along different axes."""
+    text = f"""
+    decoder (float[batch, {HEADS}, {SIZE}, past] past_key, int64[batch, length] ids,
+             float[batch, {HEADS}, past, {SIZE}] past_value, int64[n] picks)
+        => (float[batch, {HEADS}, {SIZE}, total] present_key, float[batch, {HEADS}, length, n] picked,
+            float[batch, {HEADS}, total, {SIZE}] present_value) {{
+        embedded = Gather(table, ids)
+        query = Transpose<perm = [0, 2, 1, 3]>(embedded)
+        key = Transpose<perm = [0, 2, 3, 1]>(embedded)
+        value = MatMul(query, weight)
+        keys = Concat<axis = 3>(past_key, key)
+        present_key = Identity(keys)
+        present_value = Concat<axis = 2>(past_value, value)
+        scores = MatMul(query, keys)
+        shares = Softmax<axis = -1>(scores)
+        mixed = MatMul(shares, present_value)
+        picked = Gather<axis = 3>(mixed, picks)
+    }}"""
+    random = np.random.default_rng(0)
+    table = random.uniform(-1, 1, (VOCABULARY, HEADS, SIZE)).astype(np.float32)
+    return from_text(text, table=table, weight=random.uniform(-1, 1, (SIZE, SIZE)).astype(np.float32))
+
+
+def tokens(batch, length, seed=0):
+    ids = np.random.default_rng(seed).integers(VOCABULARY, size=(batch, length))
+    return {"ids": ids, "picks": np.arange(SIZE)}
 
 
 def transposer(dtype="float32", shape=("rows", "columns"), names=("x", "y")):

@@ -16,6 +16,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "target/cpu/cpu.h"
 
 namespace supple::cpu {
 namespace {
@@ -68,8 +69,12 @@ void scalarize_single_lane_stores(llvm::Function& function) {
 
 }  // namespace
 
+std::string tuning_of(const Machine& machine) {
+  return machine.is_host ? llvm::sys::getHostCPUName().str() : "generic";
+}
+
 Backend::Backend(const Machine& machine, bool optimizes)
-    : tuning_(machine.is_host ? llvm::sys::getHostCPUName().str() : "generic"), optimizes_(optimizes) {
+    : tuning_(tuning_of(machine)), optimizes_(optimizes) {
   register_targets();
   const bool is_x86 = machine.architecture == "x86-64";
   const llvm::Triple triple(is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu");

@@ -20,4 +20,7 @@ enum class Listing : std::uint8_t { None, Llvm, Assembly };
 Code generate(const loop::Block& host, const std::vector<const loop::Function*>& kernels,
               const Machine& machine, int threads, Listing listing = Listing::None);
 
+/// The model of CPU that code for a machine is tuned for.
+std::string tuning_of(const Machine& machine);
+
 }  // namespace supple::cpu

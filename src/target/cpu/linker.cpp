@@ -40,17 +40,10 @@ namespace {
 /// lld works only on files.
 class TemporaryFolder {
  public:
-  TemporaryFolder() {
-    const char* preferred = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
-    for (const char* parent : {preferred, "/tmp", "/dev/shm", "/var/tmp"}) {
-      if (parent == nullptr || parent[0] != '/') continue;
-      std::string pattern = std::string(parent) + "/supple-XXXXXX";
-      if (mkdtemp(pattern.data()) == nullptr) continue;
-      path_ = pattern;
-      return;
-    }
-    throw DeviceError(
-        "cannot create a temporary folder for linking: set TMPDIR to a folder that can be written");
+  explicit TemporaryFolder(const std::string& parent) {
+    std::string pattern = parent + "/supple-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) throw DeviceError("cannot create a folder in " + parent);
+    path_ = pattern;
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
@@ -74,22 +67,11 @@ std::mutex& linker_mutex() {
   return mutex;
 }
 
-}  // namespace
-
-std::vector<std::byte> link(const std::vector<std::string>& objects) {
-  const TemporaryFolder folder;
+std::vector<std::byte> link_in(const TemporaryFolder& folder, const std::vector<std::string>& objects) {
   // Segments start on 64 KiB boundaries, so that the image loads whatever the size of a page.
-  std::vector<std::string> arguments = {"ld.lld",
-                                        "-shared",
-                                        "-Bsymbolic",
-                                        "--no-undefined",
-                                        "--threads=1",
-                                        "-z",
-                                        "norelro",
-                                        "-z",
-                                        "max-page-size=65536",
-                                        "-o",
-                                        folder.file("image.so")};
+  std::vector<std::string> arguments = {
+      "ld.lld", "-shared", "-Bsymbolic", "--no-undefined",      "--threads=1", "--no-mmap-output-file",
+      "-z",     "norelro", "-z",         "max-page-size=65536", "-o",          folder.file("image.so")};
   for (size_t i = 0; i < objects.size(); ++i) {
     arguments.push_back(folder.file(std::to_string(i) + ".o"));
     if (!(std::ofstream(arguments.back(), std::ios::binary) << objects[i] << std::flush)) {
@@ -104,10 +86,27 @@ std::vector<std::byte> link(const std::vector<std::string>& objects) {
   const std::scoped_lock lock(linker_mutex());
   if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
     SUPPLE_CHECK(messages.find("undefined symbol") == std::string::npos, messages);
-    throw DeviceError("cannot link the model's code: " + messages);
+    throw DeviceError(messages);
   }
   const std::shared_ptr<Storage> image = map_file(folder.file("image.so"));
   return {image->data(), image->data() + image->size()};
+}
+
+}  // namespace
+
+std::vector<std::byte> link(const std::vector<std::string>& objects) {
+  const char* preferred = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
+  std::string causes;
+  for (const char* parent : {preferred, "/tmp", "/dev/shm", "/var/tmp"}) {
+    if (parent == nullptr || parent[0] != '/') continue;
+    try {
+      return link_in(TemporaryFolder(parent), objects);
+    } catch (const DeviceError& error) {
+      causes += std::string("\n  ") + error.what();
+    }
+  }
+  throw DeviceError("cannot link the model's code: set TMPDIR to a temporary folder with room to write" +
+                    causes);
 }
 
 }  // namespace supple::cpu

@@ -1,0 +1,6 @@
+# A toolchain file for Debian's g++-aarch64-linux-gnu. The runtime needs only headers of other libraries, and those
+# of the building machine serve.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "abi/bundle.h"
+#include "driver/compile.h"
+#include "onnx/import.h"
+#include "onnx/source.h"
+
+// From a model's source to a bundle: import, a compilation for each target, and the cache around both.
+namespace supple {
+
+struct BuildOptions {
+  onnx::ImportOptions import = {};
+  /// Its `target` is not used.
+  CompileOptions compile = {};
+  /// None means the host.
+  std::vector<std::string> targets = {};
+  bool uses_cache = true;
+
+  /// Sets an option from its text, as include/supple/compiler.h lists them. Throws InputError.
+  void set(const std::string& name, const std::string& value);
+};
+
+struct Built {
+  /// There is none if anything is `undecided`.
+  std::optional<Bundle> bundle;
+  /// A line for each input or node that needs to know more of a call.
+  std::vector<std::string> undecided = {};
+
+  /// Throws UnsupportedError if there is none.
+  Bundle whole() &&;
+};
+
+/// Builds a model for every call that leaves its defaults alone, if one graph can serve them all.
+Built build(const onnx::Source& source, const BuildOptions& options);
+
+/// Builds what `onnx::specialize` has imported from that source.
+Bundle build_specialized(const onnx::Source& source, const BuildOptions& options, onnx::Imported& imported);
+
+/// How often the cache has spared this process a compilation.
+int64_t cache_hits();
+
+}  // namespace supple

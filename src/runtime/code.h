@@ -1,0 +1,30 @@
+#pragma once
+
+#include "abi/abi.h"
+#include "abi/artifact.h"
+#include "runtime/image.h"
+
+namespace supple {
+
+/// An artifact whose functions are ready to call.
+struct Code {
+  /// Throws DeviceError if this CPU cannot run them.
+  explicit Code(Artifact given);
+
+  /// Throws the InputError that one of the artifact's messages describes.
+  [[noreturn]] void raise(abi::Word message, const abi::Word* sizes) const;
+  /// Runs the host program's checks of these inputs' sizes, and stops before it would do any work.
+  void check_sizes(std::span<const View> inputs) const;
+
+  Artifact artifact;
+  Image image;
+  abi::Entry entry;
+  std::vector<abi::CpuKernel> kernels;
+  std::vector<abi::TensorView> constants;
+};
+
+/// The artifact that makes the most of this CPU. Throws DeviceError, with what the CPU lacks, if it runs
+/// none.
+const Artifact& choose_artifact(std::span<const Artifact> artifacts);
+
+}  // namespace supple

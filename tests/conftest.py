@@ -1,0 +1,13 @@
+import os
+
+import pytest
+from command import Command
+
+# Tests count compilations, and must leave the user's cache alone. Those of the cache turn it on again.
+os.environ["SUPPLE_CACHE_LIMIT"] = "0"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command(tmp_path)
