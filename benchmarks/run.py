@@ -18,6 +18,7 @@ from benchmarks.models import measure_siblings, measure_speed
 from benchmarks.padding import measure_padding
 from benchmarks.part import PUBLISHABLE_ROUNDS, Goal, Report, Settings
 from benchmarks.rows import ROWS, SIBLING_ROWS
+from benchmarks.standalone import measure_standalone
 from benchmarks.subgraph_models import SUBGRAPHS
 from benchmarks.subgraphs import measure_subgraphs
 
@@ -28,6 +29,7 @@ _PARTS: dict[str, Callable[[Settings], Report]] = {
     "decoding": measure_decoding,
     "fusion": measure_fusion,
     "int8": measure_int8,
+    "standalone": measure_standalone,
     # Last, so that PyTorch is not in the process while the others run.
     "subgraphs": measure_subgraphs,
 }
