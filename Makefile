@@ -26,7 +26,7 @@ VENV := .venv/bin
 RUN := PYTHONPATH=$(CURDIR)/python $(VENV)/python
 SANITIZED := -G Ninja -DSUPPLE_BUILD_TESTS=ON --log-level=WARNING
 CXX_FILES = $(shell find src include tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' | sort)
-TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
+TIDY_FILES ?= $(filter %.cpp %.c,$(CXX_FILES))
 
 # With the same base and the same name for the compiler, checkouts and the wheel's build share compiled objects.
 export CXX

@@ -84,11 +84,16 @@ def _measure_starts(settings: Settings, folder: Path) -> tuple[Table, float]:
         call = f"model = supple.{function}(sys.argv[1], threads={threads}{options}); model.run(feeds)"
         return partial(script, "supple", call, path)
 
+    def from_empty_cache() -> float:
+        subprocess.check_output([sys.executable, "-m", "supple", "cache", "clear"], env=environment)
+        return ours("compile", source)()
+
     theirs = partial(script, "onnxruntime", _ORT_CALL.format(threads=threads), source)
     probes = {
         _EXECUTABLE: executable,
         "Supple from Python, `load`": ours("load", folder / "minilm.supple"),
         "Supple from Python, `compile` from the cache": ours("compile", source),
+        "Supple from Python, `compile` into an empty cache": from_empty_cache,
         "Supple from Python, `compile` with no cache": ours("compile", source, ", cache=False"),
         "ORT from Python": theirs,
         _ORT_ALONE: partial(theirs, from_start=False),

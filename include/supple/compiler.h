@@ -4,6 +4,7 @@
 
 #include "supple/supple.h"
 
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming): this is C. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -39,5 +40,6 @@ supple_status supple_model_save(const supple_model* model, const char* path, con
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
 
 #endif

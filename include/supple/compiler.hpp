@@ -4,7 +4,7 @@
 #include "supple/compiler.h"
 #include "supple/supple.hpp"
 
-namespace supple {
+namespace supple {  // NOLINT(modernize-concat-nested-namespaces): it is C++17.
 inline namespace api {
 
 /// The members mean what the keywords of Python's `supple.compile` do.

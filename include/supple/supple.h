@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming): this is C. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -224,5 +225,6 @@ supple_status supple_state_select(supple_state* state, const int64_t* rows, size
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
 
 #endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -13,7 +14,7 @@
 
 #include "supple/supple.h"
 
-namespace supple {
+namespace supple {  // NOLINT(modernize-concat-nested-namespaces): it is C++17.
 // The library has classes of the same names.
 inline namespace api {
 
@@ -190,13 +191,13 @@ class Runnable {
         : size_(tensors.size()), many_(size_ > kFew ? size_ : 0) {
       for (size_t i = 0; i < size_; ++i) data()[i] = tensors[i].raw_;
     }
-    supple_tensor* data() { return many_.empty() ? few_ : many_.data(); }
+    supple_tensor* data() { return many_.empty() ? few_.data() : many_.data(); }
     size_t size() const { return size_; }
 
    private:
     static constexpr size_t kFew = 16;
     size_t size_;
-    supple_tensor few_[kFew];
+    std::array<supple_tensor, kFew> few_;
     std::vector<supple_tensor> many_;
   };
 

@@ -49,7 +49,8 @@ supple_status supple_tensor_to_dlpack(supple_tensor* tensor, DLManagedTensor** m
       throw InputError("only a tensor that Supple returned can be handed over to DLPack");
     if (const std::string fault = fault_in_input(*tensor); !fault.empty()) throw InputError(fault);
     const Tensor layout = Tensor::of(view_of(*tensor));
-    auto* holder = new Holder{*tensor, layout.strides(), {}};
+    auto* holder =
+        new Holder{*tensor, layout.strides(), {}};  // NOLINT(bugprone-invalid-enum-default-initialization)
     holder->managed = {.dl_tensor = {.data = tensor->data,
                                      .device = {kDLCPU, 0},
                                      .ndim = tensor->rank,
