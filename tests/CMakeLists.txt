@@ -15,9 +15,9 @@ if(SUPPLE_SANITIZE STREQUAL "thread")
 elseif(SUPPLE_SANITIZE)
   precompile_standard_headers(supple_tests <gtest/gtest.h> <gmock/gmock.h>)
 endif()
-# Tests and benchmarks build these as a user would. They are here so that clang-tidy knows how.
-file(GLOB programs CONFIGURE_DEPENDS standalone/programs/* ../examples/*.c ../examples/*.cpp ../benchmarks/*.c)
+# Tests, benchmarks and `make fuzz` build these by themselves. They are here so that clang-tidy knows how.
+file(GLOB programs CONFIGURE_DEPENDS standalone/programs/* fuzz/*.cpp ../examples/*.c ../examples/*.cpp ../benchmarks/*.c)
 add_library(linted_programs OBJECT EXCLUDE_FROM_ALL ${programs})
-target_compile_options(linted_programs PRIVATE "-DHEADER=<supple/supple.h>" "-DLOAD(...)=SUPPLE_OK")
+target_compile_options(linted_programs PRIVATE [[-DHEADER="supple/supple.h"]] "-DLOAD(...)=SUPPLE_OK")
 
 add_test(NAME supple_tests COMMAND supple_tests)

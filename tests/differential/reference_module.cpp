@@ -42,6 +42,7 @@ class Interpreter {
 
 }  // namespace
 
+// NOLINTBEGIN(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_reference, module) {
   // Sharing a domain with _native shares its translation of errors.
   nb::module_::import_("supple._native");
@@ -49,5 +50,6 @@ NB_MODULE(_reference, module) {
       .def(nb::init<const nb::bytes&>())
       .def("run", &Interpreter::run);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace supple::python
