@@ -36,7 +36,7 @@ test-differential operators-page bench footprint: export SUPPLE_CACHE_LIMIT = 0
 
 .PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
         footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
-        configure-address operators-page cross test-emulated
+        configure-address operators-page cross test-emulated test-op-db
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
@@ -105,6 +105,10 @@ fuzz: configure-address | build-address/corpus
 build-address/corpus: | build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.fuzz.seeds $@
 
+# Writes docs/pytorch-operators.md. For some entries only: ARGS="add nn.functional.gelu --samples 99"
+test-op-db: build .venv/installed/tests/requirements.txt
+	$(RUN) -m tests.pytorch.op_db $(ARGS)
+
 # Writes docs/operators.md.
 operators-page: build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.onnx.operators_page
@@ -143,7 +147,7 @@ wheel: build-packages cross | $(VENV)/python
 	  --config-settings cmake.define.SUPPLE_CROSS_STUBS=$(CURDIR)/build-aarch64/lib/supple-stubs
 
 clean:
-	rm -rf build build-* dist python/supple/bin python/supple/*.so
+	rm -rf build build-* dist python/supple/bin python/supple/*.so python/*.dist-info
 
 build-packages:
 	@scripts/system-packages $(BUILD_PACKAGES)

@@ -42,7 +42,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """PyTorch has no arena on a CPU, and would otherwise be timed faulting its outputs' pages in."""
     library = ctypes.CDLL(None)
     library.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
@@ -54,7 +54,7 @@ def _tensors(arrays: Feeds) -> dict[str, Tensor]:
 
 
 def load_inductor(subgraph: Subgraph, threads: int) -> Runner:
-    _keep_freed_memory()
+    keep_freed_memory()
     torch.set_num_threads(threads)
     weights = _tensors(subgraph.weights())
     # A pool of compiler processes would start up while the first rounds are timed.

@@ -22,6 +22,13 @@ from benchmarks.standalone import measure_standalone
 from benchmarks.subgraph_models import SUBGRAPHS
 from benchmarks.subgraphs import measure_subgraphs
 
+
+def _measure_pytorch(settings: Settings) -> Report:
+    from benchmarks.pytorch import measure_pytorch
+
+    return measure_pytorch(settings)
+
+
 _PARTS: dict[str, Callable[[Settings], Report]] = {
     "speed": measure_speed,
     "siblings": measure_siblings,
@@ -32,6 +39,7 @@ _PARTS: dict[str, Callable[[Settings], Report]] = {
     "standalone": measure_standalone,
     # Last, so that PyTorch is not in the process while the others run.
     "subgraphs": measure_subgraphs,
+    "pytorch": _measure_pytorch,
 }
 _ROW_KEYS = {
     "speed": [row.key for row in ROWS],

@@ -29,6 +29,11 @@ elseif(SUPPLE_BUILD_PYTHON)
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
   set_target_properties(supple_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple/bin)
 
+  # And with this, torch.compile finds the backend there, as it does in an installed package.
+  set(metadata ${PROJECT_SOURCE_DIR}/python/supple_checkout-0.dist-info)
+  file(WRITE ${metadata}/METADATA "Name: supple-checkout\nVersion: 0\n")
+  file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nsupple = supple.torch:backend\n")
+
   nanobind_add_module(_reference NB_SUPPRESS_WARNINGS NB_DOMAIN supple tests/differential/reference_module.cpp
                       src/python/arrays.cpp)
   target_link_libraries(_reference PRIVATE supple)

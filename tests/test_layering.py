@@ -45,7 +45,7 @@ LIBRARY_HOMES = {
     "nlohmann": ["tools/calls"],
     "CLI": ["runner"],
     "nanobind": ["python"],
-    "dlpack": ["api"],
+    "dlpack": ["api", "python"],
     "xxhash.h": ["base"],
     "supple": ["api", "driver", "stubs"],
 }

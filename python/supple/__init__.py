@@ -1,7 +1,7 @@
 """Supple compiles a machine-learning model once into native code that runs at every input shape."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 from supple import _native, capi
 from supple._compile import Stats, compile, load, stats
@@ -70,8 +70,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    # The backend imports onnx, so it loads only when it is asked for.
-    if name == "onnx_backend":
-        return importlib.import_module("supple.onnx_backend")
+def __getattr__(name: str) -> Any:
+    # These import a framework, so they load only when they are asked for.
+    if name in ("onnx_backend", "torch"):
+        return importlib.import_module(f"supple.{name}")
+    if name in ("explain", "optimize"):
+        return getattr(importlib.import_module("supple.torch"), name)
     raise AttributeError(f"module 'supple' has no attribute {name!r}")

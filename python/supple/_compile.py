@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from supple import _native
+from supple._counters import fallback_counts
 from supple._engine import build_engine, engine_of
 from supple._errors import UnsupportedError
 from supple._model import Model
@@ -36,12 +37,12 @@ def compile(
     fuse: bool = True,
     winograd: bool = True,
 ) -> Model:
-    """Compiles an ONNX model once, for every input shape.
+    """Compiles a model once, for every input shape.
 
     A model whose ranks or axes only a call can tell compiles when it is called: see `Model.undecided`.
 
     Args:
-        model: A path, a serialised model, or an `onnx.ModelProto`.
+        model: A path, a serialised model, an `onnx.ModelProto`, or PyTorch's `ExportedProgram`.
         device: Where the model runs. Only "cpu" is supported.
         target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
             This CPU must have them, unless they are in a list: that compiles for each, to `save`.
@@ -77,6 +78,11 @@ def compile(
         winograd=winograd,
         cache=cache,
     )
+    if hasattr(model, "graph_signature") and type(model).__module__.startswith("torch."):
+        from supple.torch._exported import Program  # Only now, since it imports PyTorch.
+
+        _require_default("shapes", shapes, None)
+        return Program(model).standalone(options)
     return Model(build_engine(origin_of(model).open(), options))
 
 
@@ -114,7 +120,12 @@ def load(
 def stats() -> Stats:
     """A snapshot of this process's counters."""
     compilations, compiled_ops, cache_hits = _native.statistics()
-    return Stats(compilations=compilations, cache_hits=cache_hits, compiled_ops=compiled_ops, fallback_ops={})
+    return Stats(
+        compilations=compilations,
+        cache_hits=cache_hits,
+        compiled_ops=compiled_ops,
+        fallback_ops=fallback_counts(),
+    )
 
 
 def _require_default(option: str, value: object, default: object) -> None:

@@ -179,7 +179,8 @@ def build_engine(source: _native.Source, options: Options) -> Engine:
 
 def engine_of(variant: _native.Variant, options: Options) -> Engine:
     """For code that was compiled before."""
-    variant.require_runnable()
+    if options.must_run_here:
+        variant.require_runnable()
     outputs = result_specs(variant.results(), compiled_specs(variant.outputs()))
     return Engine(
         Signature(compiled_specs(variant.inputs()), outputs, frozenset(), ()), options, variant, None

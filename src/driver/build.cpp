@@ -45,16 +45,22 @@ bool is_plain(const std::vector<Result>& results) {
   return std::ranges::all_of(results, [](const Result& result) { return result.form == Form(); });
 }
 
-/// The graph ends here, so a bundle holds on to nothing of its source.
-std::vector<Artifact> compile_each(onnx::Imported& imported, const BuildOptions& options) {
-  const std::unique_ptr<Graph> graph = std::move(imported.graph);
+std::vector<Artifact> compile_each(const Graph& graph, const BuildOptions& options) {
   std::vector<Artifact> artifacts;
   for (const std::string& target : options.targets) {
     CompileOptions own = options.compile;
     own.target = target;
-    artifacts.push_back(compile(*graph, own).artifact);
-    if (!is_plain(imported.results)) artifacts.back().results = imported.results;
+    artifacts.push_back(compile(graph, own).artifact);
   }
+  return artifacts;
+}
+
+/// The graph ends here, so a bundle holds on to nothing of its source.
+std::vector<Artifact> compile_each(onnx::Imported& imported, const BuildOptions& options) {
+  const std::unique_ptr<Graph> graph = std::move(imported.graph);
+  std::vector<Artifact> artifacts = compile_each(*graph, options);
+  if (is_plain(imported.results)) return artifacts;
+  for (Artifact& artifact : artifacts) artifact.results = imported.results;
   return artifacts;
 }
 
@@ -140,6 +146,10 @@ Bundle build_specialized(const onnx::Source& source, const BuildOptions& options
   const Entry entry(source, own, &imported.boundary);
   if (std::optional<Bundle> bundle = entry.find()) return std::move(*bundle);
   return entry.store(compile_each(imported, own));
+}
+
+Bundle build_graph(const Graph& graph, const BuildOptions& options) {
+  return Bundle(compile_each(graph, completed(options)));
 }
 
 int64_t cache_hits() { return hits; }

@@ -36,6 +36,9 @@ Built build(const onnx::Source& source, const BuildOptions& options);
 /// Builds what `onnx::specialize` has imported from that source.
 Bundle build_specialized(const onnx::Source& source, const BuildOptions& options, onnx::Imported& imported);
 
+/// Compiles a graph that a framework's adapter has built. The cache is not used.
+Bundle build_graph(const Graph& graph, const BuildOptions& options);
+
 /// How often the cache has spared this process a compilation.
 int64_t cache_hits();
 

@@ -46,6 +46,12 @@ class LongWork {
 
 /// Adds the classes that read, import and compile a model (compiling.cpp).
 void bind_compiling(nanobind::module_& module);
+/// Adds the classes with which a framework's adapter builds a graph (graphs.cpp).
+void bind_graphs(nanobind::module_& module);
+/// Adds the submodule `ops` (operations.cpp).
+void bind_operations(nanobind::module_& module);
+/// Adds the calls that run on a framework's memory and threads (lending.cpp).
+void bind_lending(nanobind::module_& module);
 /// Adds the classes that run one (running.cpp).
 nanobind::class_<Variant> bind_running(nanobind::module_& module);
 /// Adds the ways in which one leaves the process and comes back (storing.cpp).

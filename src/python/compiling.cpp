@@ -149,6 +149,12 @@ Variant* build_for(const onnx::Source& source, nb::handle given, const Call& cal
   return new Variant(build_specialized(source, options, imported), options.loading, imported.boundary);
 }
 
+Variant* build_from_graph(const Graph& graph, nb::handle given) {
+  const Options options = read_options(given);
+  const LongWork work;
+  return new Variant(build_graph(*rewrite(graph), options), options.loading);
+}
+
 }  // namespace
 
 void bind_compiling(nb::module_& module) {
@@ -163,6 +169,7 @@ void bind_compiling(nb::module_& module) {
       .def("metadata", &describe_model)
       .def("build", &build_general)
       .def("build_for", &build_for, nb::rv_policy::take_ownership);
+  module.def("build_graph", &build_from_graph, nb::rv_policy::take_ownership);
   module.def("operators", &describe_operators);
   module.attr("newest_opset") = onnx::kNewestOpset;
   module.def("statistics", [] {

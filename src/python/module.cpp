@@ -76,7 +76,10 @@ NB_MODULE(_native, module) {
     return to_numpy(borrow(value, "value", loan).copy());
   });
   bind_storing(bind_running(module));
+  bind_graphs(module);
+  bind_operations(module);
   bind_compiling(module);
+  bind_lending(module);
 }
 
 }  // namespace supple::python

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 
 namespace supple {
@@ -13,6 +14,7 @@ class Caller {
   /// Memory for an output of that dtype and shape, aligned for its elements. An output that takes over an
   /// input asks for none.
   virtual std::byte* place(size_t position, const View& layout, Workspace& workspace) = 0;
+  virtual const OpenMpThreads* lent_threads() const { return nullptr; }
 
  protected:
   ~Caller() = default;

@@ -53,7 +53,11 @@ Word CpuCall::guarded(abi::Host* host, Word on_failure, Body body) noexcept {
 }
 
 CpuCall::CpuCall(const Code& code, std::atomic<Word>& draws, int threads)
-    : code_(code), draws_(draws), team_(threads), members_(threads), inputs_(code.artifact.inputs.size()) {
+    : code_(code),
+      draws_(draws),
+      team_(threads, /*gathers=*/false),
+      members_(threads),
+      inputs_(code.artifact.inputs.size()) {
   for (Member& member : members_) member.worker.math = call_math;
   for (const abi::TensorView& input : inputs_) tensors_.push_back(&input);
   for (const abi::TensorView& constant : code.constants) tensors_.push_back(&constant);
@@ -101,7 +105,7 @@ void CpuCall::run(Caller& caller, StepCounters counters) {
   caller_ = &caller;
   counters_ = counters;
   workspace_.begin_call();
-  team_.gather();
+  team_.gather(caller.lent_threads());
   threads = team_.size();
   const Word status = code_.entry(this, tensors_.data());
   team_.dismiss();

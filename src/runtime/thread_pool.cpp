@@ -155,9 +155,9 @@ class Pool {
 
 }  // namespace
 
-Team::Team(int most_threads) : shares_(most_threads) {
+Team::Team(int most_threads, bool gathers) : shares_(most_threads) {
   helpers_.reserve(most_threads - 1);
-  gather();
+  if (gathers) gather();
 }
 
 Team::~Team() { dismiss(); }
@@ -165,11 +165,17 @@ Team::~Team() { dismiss(); }
 void Team::dismiss() {
   if (!helpers_.empty()) Pool::instance().give_back(helpers_);
   helpers_.clear();
+  lent_ = nullptr;
+  size_ = 1;
 }
 
-void Team::gather() {
-  if (shares_.size() == 1 || !helpers_.empty()) return;
+void Team::gather(const OpenMpThreads* lent) {
+  dismiss();
+  lent_ = lent;
+  if (lent != nullptr) size_ = std::clamp(lent->count, 1, static_cast<int>(shares_.size()));
+  if (lent != nullptr || shares_.size() == 1) return;
   Pool::instance().borrow(static_cast<int>(shares_.size()) - 1, helpers_);
+  size_ += static_cast<int>(helpers_.size());
   for (int member = 1; member < size(); ++member) {
     helpers_[member - 1]->team = this;
     helpers_[member - 1]->member = member;
@@ -184,6 +190,14 @@ void Team::run(Job& job, std::int64_t tasks, int members, std::int64_t grain) {
   for (int member = 0; member < members_; ++member) {
     shares_[member].next.store(tasks * member / members_, std::memory_order_relaxed);
     shares_[member].end = tasks * (member + 1) / members_;
+  }
+  if (lent_ != nullptr) {
+    const auto body = [](void* data) {
+      Team& team = *static_cast<Team*>(data);
+      if (const int member = team.lent_->thread_number(); member < team.members_) team.work(member);
+    };
+    // Asking for fewer would make OpenMP end the others. If it gives fewer, they take over the idle shares.
+    return lent_->parallel(body, this, lent_->count, 0);
   }
   for (int member = 1; member < members_; ++member) helpers_[member - 1]->offer();
   work(0);

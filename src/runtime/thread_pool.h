@@ -16,6 +16,16 @@ class Job {
   ~Job() = default;
 };
 
+/// A framework's own OpenMP threads, for a call to use in place of the pool: two sets of threads that spin
+/// would starve each other.
+struct OpenMpThreads {
+  /// `GOMP_parallel`, which LLVM's and Intel's runtimes have too.
+  void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
+  /// `omp_get_thread_num`.
+  int (*thread_number)();
+  int count;
+};
+
 struct PoolThread;
 
 /// The calling thread and the helpers that it has borrowed from the process's pool for one call of a model.
@@ -25,16 +35,18 @@ struct PoolThread;
 /// sleeps. After `fork`, the child starts a pool of its own.
 class Team {
  public:
-  explicit Team(int most_threads);
+  /// Without `gathers`, it starts with no helpers.
+  explicit Team(int most_threads, bool gathers = true);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
 
   /// Gives the helpers back, and borrows some again. Neither allocates once the pool has its threads.
   void dismiss();
-  void gather();
+  /// With `lent`, which must last until the team is dismissed, the helpers are those threads.
+  void gather(const OpenMpThreads* lent = nullptr);
 
-  int size() const { return static_cast<int>(helpers_.size()) + 1; }
+  int size() const { return size_; }
 
   /// Runs tasks `[0, tasks)` on up to `members` threads, `grain` or more at a time. Each thread starts on its
   /// own contiguous share, the same on every call, and then helps with the others'.
@@ -50,6 +62,8 @@ class Team {
   };
 
   std::vector<PoolThread*> helpers_;
+  const OpenMpThreads* lent_ = nullptr;
+  int size_ = 1;
   std::vector<Share> shares_;
   Job* job_ = nullptr;
   int members_ = 1;
