@@ -76,17 +76,28 @@ Value transposed_conv(Value x, Value weight, Value bias, int64_t groups, const W
   const Value filters = phase_filters(widen(weight), groups, windows);
   const Integers ones(x.rank() - 2, 1);
   Windows full{{}, ones, ones, {}, {}};
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    full.window.push_back(filters.size(axis));
-    full.before.push_back(filters.size(axis) - 1);
+  Shape starts;
+  for (int axis = 0; axis < x.rank() - 2; ++axis) {
+    // Whole strides that the padding would crop are not computed, as long as some window is left.
+    const int64_t stride = windows.strides[axis];
+    const Dim margin = filters.size(axis + 2) - 1;
+    const auto strides_in = [&](const Dim& cropped, const Dim& most) {
+      return cropped.is_constant() ? clamp(floor_div(cropped, stride), 0, most) : Dim(0);
+    };
+    const Dim front = strides_in(windows.before[axis], margin);
+    const Dim back =
+        strides_in((margin + 1) * stride - windows.span(axis) + windows.after[axis], margin - front);
+    full.window.push_back(margin + 1);
+    full.before.push_back(margin - front);
+    full.after.push_back(margin - back);
+    starts.push_back(windows.before[axis] - front * stride);
   }
-  full.after = full.before;
   Value result =
       interleave_phases(conv(widen(x), filters, {}, groups, full), weight.size(1) * groups, windows.strides);
   for (int axis = 0; axis < x.rank() - 2; ++axis) {
     const Dim count = windows.extent(axis, x.size(axis + 2)) - windows.before[axis] - windows.after[axis];
     facts.require_at_most(0, count, Message("the padding leaves the negative size ") << count);
-    result = window_of(result, axis + 2, windows.before[axis], count);
+    result = window_of(result, axis + 2, starts[axis], count);
   }
   if (!bias) return cast(result, x.dtype());
   require_same_shape(bias.shape(), {result.size(1)}, facts);

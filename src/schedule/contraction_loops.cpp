@@ -115,8 +115,19 @@ class ContractionEmitter {
     return std::clamp<int64_t>(kBlockBytes / (width_ * size_of(dtype_)) / 16 * 16, 32, 512);
   }
 
+  /// Whether the right operand is copied from where neighbouring taps are neighbours, as they are in the
+  /// weights of a framework's convolution. A block then takes many taps, so that each line is read once.
+  bool stages_across_taps() const {
+    if (access_ != RightAccess::Staged || c_.right->kind != ExprKind::Load) return false;
+    if (is_at_most(tap_count_, machine_.lanes() / 4) || machine_.lanes() == 1) return false;
+    const Symbol tap = Symbol::index("tap", tap_count_);
+    const std::optional<Dim> stride = stride_along(at_tap(c_.right, tap)->operands[0], tap);
+    return stride == Dim(1) || stride == Dim(-1);
+  }
+
   void choose_reduction_blocks() {
-    const int64_t most = most_depth();
+    constexpr int64_t kLine = 16;
+    const int64_t most = stages_across_taps() ? kLine : most_depth();
     const Dim depth = c_.depth.extent();
     depth_blocks_ = max(ceil_div(depth, most), 1);
     block_depth_ = most;
@@ -131,6 +142,7 @@ class ContractionEmitter {
       }
       depth_blocks_ = builder_.let("depth_blocks", max(ceil_div(depth, block_depth_), 1));
     }
+    if (stages_across_taps()) block_taps_ = clamp(tap_count_, 1, kLine);
     block_count_ = max(ceil_div(tap_count_, block_taps_), 1) * depth_blocks_;
   }
 
@@ -213,11 +225,14 @@ class ContractionEmitter {
     builder_.when(less(columns_, Dim(width_)), [&] {
       clear(staged_right_, 0, block.taps * block.depth * width_, dtype_, machine_, builder_);
     });
-    builder_.repeat("tap", block.taps, [&](const Dim& tap) {
-      emit_copy(staged_right_, (tap * block.depth + depth) * width_ + column,
-                right_at(block.first_tap + tap, block.first_depth + depth, column), {depth, column}, machine_,
-                builder_);
-    });
+    const auto copy = [&](const Dim& tap, std::vector<Symbol> indices) {
+      emit_copy(staged_right_, staged_offset(block, tap, depth, 0) + column,
+                right_at(block.first_tap + tap, block.first_depth + depth, column), std::move(indices),
+                machine_, builder_);
+    };
+    if (const Symbol tap = Symbol::index("tap", block.taps); stages_across_taps())
+      return copy(tap, {depth, tap, column});
+    builder_.repeat("tap", block.taps, [&](const Dim& tap) { copy(tap, {depth, column}); });
   }
 
   void decode_right(const ReductionBlock& block) {

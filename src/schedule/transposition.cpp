@@ -70,10 +70,14 @@ std::optional<Nest> as_transposition(const Nest& nest, const Machine& machine) {
   if (guarded || is_short(along) || !is_regular(nest.offset, along)) return std::nullopt;
   for (size_t position = nest.indices.size() - 1; position-- > 0;) {
     const Symbol& down = nest.indices[position];
-    const auto squares = std::ranges::count_if(
-        nest.loads(), [&](const Expr& load) { return is_crosswise(load, down, along); });
-    if (squares == 0 || squares > kMostSquares || is_short(down)) continue;
-    Nest result = nest;
+    if (is_short(down)) continue;
+    const auto count_squares = [&](const Nest& own) {
+      return std::ranges::count_if(own.loads(),
+                                   [&](const Expr& load) { return is_crosswise(load, down, along); });
+    };
+    // What is read backwards, as a flipped window is, is written backwards instead.
+    Nest result = count_squares(nest) > 0 ? nest : substitute(nest, {{down, down.extent() - 1 - down}});
+    if (const auto squares = count_squares(result); squares == 0 || squares > kMostSquares) continue;
     const auto moved = result.indices.begin() + static_cast<int64_t>(position);
     std::rotate(moved, moved + 1, result.indices.end() - 1);
     return result;

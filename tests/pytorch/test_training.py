@@ -13,8 +13,8 @@ from torch.utils.checkpoint import checkpoint
 from tests.pytorch.networks import Encoder, UNet, encoder_inputs, images
 
 
-def strictly(function):
-    return torch.compile(function, backend="supple", dynamic=True, options={"strict": True})
+def strictly(function, dynamic=True):
+    return torch.compile(function, backend="supple", dynamic=dynamic, options={"strict": True})
 
 
 def losses(module, run, inputs, steps):
@@ -60,6 +60,29 @@ def test_attention_with_shared_heads_and_a_causal_mask():
 
     inputs = [torch.randn(3, heads, 7, 8, requires_grad=True) for heads in (4, 2, 2)]
     assert_close(gradients(strictly(function), *inputs), gradients(function, *inputs), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("window", "settings"),
+    [
+        ((3, 3), {"padding": 1}),
+        ((5, 4), {"padding": (4, 0), "groups": 2}),
+        ((3, 7), {"padding": (2, 3), "stride": (2, 3)}),
+        ((3, 3), {"padding": 3, "dilation": 2}),
+        ((9,), {"padding": 4}),
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_convolutions_with_live_weights(window, settings, dynamic):
+    """Neither count of channels fills a whole number of vectors."""
+
+    def function(x, weight):
+        return (functional.conv2d if x.dim() == 4 else functional.conv1d)(x, weight, **settings)
+
+    x = torch.randn(3, 38, *(9, 11)[: len(window)], requires_grad=True)
+    weight = (torch.randn(70, 38 // settings.get("groups", 1), *window) / 20).requires_grad_()
+    actual, expected = gradients(strictly(function, dynamic), x, weight), gradients(function, x, weight)
+    assert_close(actual, expected, rtol=1e-4, atol=2e-3)
 
 
 def test_activation_checkpointing():
