@@ -12,10 +12,10 @@ namespace nb = nanobind;
 /// Adds `__NAME__` and `__rNAME__`, for operands that convert to `Operand`.
 template <typename Operand, typename Class, typename Function>
 void add_operator(Class& type, const std::string& name, Function function) {
-  type.def(("__" + name + "__").c_str(), [function](Operand a, Operand b) { return function(a, b); },
-           nb::is_operator());
-  type.def(("__r" + name + "__").c_str(), [function](Operand b, Operand a) { return function(a, b); },
-           nb::is_operator());
+  type.def(("__" + name + "__").c_str(),
+           [function](const Operand& a, const Operand& b) { return function(a, b); }, nb::is_operator());
+  type.def(("__r" + name + "__").c_str(),
+           [function](const Operand& b, const Operand& a) { return function(a, b); }, nb::is_operator());
 }
 
 template <typename Function>
@@ -29,9 +29,9 @@ void add_value_operator(nb::class_<Value>& type, const std::string& name, Functi
 
 void bind_sizes(nb::module_& module) {
   nb::class_<Size> size(module, "Size");
-  add_operator<Dim>(size, "add", std::plus<Dim>());
-  add_operator<Dim>(size, "sub", std::minus<Dim>());
-  add_operator<Dim>(size, "mul", std::multiplies<Dim>());
+  add_operator<Dim>(size, "add", std::plus<>());
+  add_operator<Dim>(size, "sub", std::minus<>());
+  add_operator<Dim>(size, "mul", std::multiplies<>());
   add_operator<Dim>(size, "floordiv", [](const Dim& a, const Dim& b) { return floor_div(a, b); });
   add_operator<Dim>(size, "mod", [](const Dim& a, const Dim& b) { return mod(a, b); });
   size.def("__neg__", [](const Dim& a) { return -a; })
@@ -52,10 +52,10 @@ void bind_sizes(nb::module_& module) {
 
 void bind_values(nb::module_& module) {
   nb::class_<Value> value(module, "Value");
-  add_value_operator(value, "add", std::plus<Value>());
-  add_value_operator(value, "sub", std::minus<Value>());
-  add_value_operator(value, "mul", std::multiplies<Value>());
-  add_value_operator(value, "truediv", std::divides<Value>());
+  add_value_operator(value, "add", std::plus<>());
+  add_value_operator(value, "sub", std::minus<>());
+  add_value_operator(value, "mul", std::multiplies<>());
+  add_value_operator(value, "truediv", std::divides<>());
   value.def("__neg__", [](Value a) { return -a; })
       .def_prop_ro("dtype", [](Value a) { return std::string(long_name(a.dtype())); })
       .def_prop_ro("shape", &Value::shape)

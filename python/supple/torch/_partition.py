@@ -45,7 +45,11 @@ def _check_layout(node: Node, reads_storage: bool) -> None:
         if is_viewed and memory_order(result) is None:
             raise UnsupportedError("its result is not dense")
     # These keep the whole storage of their first argument.
-    if reads_storage and str(node.target).split(".")[1].endswith(("_scatter", "copy")) and node.all_input_nodes:
+    if (
+        reads_storage
+        and str(node.target).split(".")[1].endswith(("_scatter", "copy"))
+        and node.all_input_nodes
+    ):
         base = traced(node.all_input_nodes[0])
         if hint_of(base.untyped_storage().nbytes()) != hint_of(base.numel()) * base.itemsize:
             raise UnsupportedError("as_strided may read the storage around its result")
