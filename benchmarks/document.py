@@ -18,6 +18,12 @@ def markdown_table(lines: Sequence[Sequence[str]]) -> str:
     return "\n".join(map(render, [lines[0], rule, *lines[1:]]))
 
 
+def table_rows(name: str, page: Path = PERFORMANCE_PAGE) -> list[list[str]]:
+    """The cells of a section that is one table, without its header."""
+    section = page.read_text().partition(f"<!-- {name}:begin -->")[2].partition(f"<!-- {name}:end -->")[0]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.strip().splitlines()[2:]]
+
+
 def replace_section(name: str, content: str, page: Path = PERFORMANCE_PAGE) -> None:
     """Rewrites what lies between `<!-- NAME:begin -->` and `<!-- NAME:end -->`, or appends both."""
     begin, end = f"<!-- {name}:begin -->", f"<!-- {name}:end -->"

@@ -1,17 +1,17 @@
 """Times Supple and its peers in turns, after checking that their outputs agree.
 
 A part that runs whole, for 15 rounds or more, rewrites the section of docs/performance.md that has its name.
-When every part does, so does the table of goals.
+It rewrites its own rows in the table of goals too.
 """
 
 import argparse
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
 
 from benchmarks.decoding import measure_decoding
-from benchmarks.document import PERFORMANCE_PAGE, markdown_table, replace_section
+from benchmarks.document import PERFORMANCE_PAGE, markdown_table, replace_section, table_rows
 from benchmarks.fusion import measure_fusion
 from benchmarks.int8 import INT8_ROWS, measure_int8
 from benchmarks.models import measure_siblings, measure_speed
@@ -85,6 +85,12 @@ def _parse_arguments() -> tuple[list[str], Settings]:
     return [part for part in parts if any(map(settings.wants_row, _ROW_KEYS.get(part, [])))], settings
 
 
+def _goals_table(goals: Sequence[Goal], others: Sequence[list[str]] = ()) -> str:
+    """A goal takes the place of the other row with its title."""
+    rows = {row[0]: row for row in [*others, *(goal.cells() for goal in goals)]}
+    return markdown_table([["goal", "measured", "target", "met"], *rows.values()])
+
+
 def _publish(section: str, report: Report) -> None:
     text = report.text
     if report.charted:
@@ -95,6 +101,7 @@ def _publish(section: str, report: Report) -> None:
         draw_chart(report.charted, chart)
         text = f"![Speed relative to the fastest peer]({chart.name})\n\n{text}"
     replace_section(section, text)
+    replace_section("goals", _goals_table(report.goals, table_rows("goals")))
     print(f'Wrote "{section}" in {PERFORMANCE_PAGE}', file=sys.stderr)
 
 
@@ -112,10 +119,7 @@ def main() -> None:
         if is_publishable:
             _publish(part, report)
     if goals:
-        summary = markdown_table([["goal", "measured", "target", "met"], *(goal.cells() for goal in goals)])
-        print(summary)
-        if is_publishable and len(parts) == len(_PARTS):
-            _publish("goals", Report(summary, goals))
+        print(_goals_table(goals))
 
 
 if __name__ == "__main__":

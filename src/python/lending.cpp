@@ -67,7 +67,7 @@ void run_lent(const Variant& variant, const nb::list& capsules, const nb::callab
   }
   for (const nb::handle address : nb::cast<nb::list>(allocate(shapes)))
     call.outputs.push_back(pointer_at<std::byte*>(address));
-  if (threads.size() > 0) {
+  if (!threads.empty()) {
     call.threads = {pointer_at<decltype(OpenMpThreads::parallel)>(threads[0]),
                     pointer_at<decltype(OpenMpThreads::thread_number)>(threads[1]),
                     nb::cast<int>(threads[2])};
