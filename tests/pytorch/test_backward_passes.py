@@ -75,12 +75,15 @@ def test_attention_with_shared_heads_and_a_causal_mask():
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_convolutions_with_live_weights(window, settings, dynamic):
     """Neither count of channels fills a whole number of vectors."""
+    # Dynamo keeps a module's integers constant, and would make symbols of a dict's.
+    layer = (torch.nn.Conv2d if len(window) == 2 else torch.nn.Conv1d)(38, 70, window, **settings)
 
     def function(x, weight):
-        return (functional.conv2d if x.dim() == 4 else functional.conv1d)(x, weight, **settings)
+        convolve = functional.conv2d if x.dim() == 4 else functional.conv1d
+        return convolve(x, weight, None, layer.stride, layer.padding, layer.dilation, layer.groups)
 
     x = torch.randn(3, 38, *(9, 11)[: len(window)], requires_grad=True)
-    weight = (torch.randn(70, 38 // settings.get("groups", 1), *window) / 20).requires_grad_()
+    weight = (torch.randn_like(layer.weight) / 20).requires_grad_()
     actual, expected = gradients(strictly(function, dynamic), x, weight), gradients(function, x, weight)
     assert_close(actual, expected, rtol=1e-4, atol=2e-3)
 
