@@ -80,6 +80,28 @@ Value taps_within(Graph& graph, const Placement& placed, size_t axis, const Dim&
   return taps_below(high) - skipped;
 }
 
+/// The row-major position in `x` of a tap of each window, or the size of `x` unless it holds the maximum.
+/// `shape` starts with that of `greatest`, and `tap` has an index for each axis of the window.
+Value position_if_greatest(Value x, const Placement& placed, Value greatest, const Shape& shape,
+                           const std::vector<Value>& tap) {
+  Graph& graph = x.graph();
+  const Value batch = positions(graph, shape, 0);
+  const auto size = [&](const Dim& dim) { return size_like(batch, dim); };
+  Value flat = batch * size(x.size(1));
+  flat = flat + positions(graph, shape, 1);
+  Value inside = scalar(graph, 1, DType::Bool);
+  for (int axis = 0; axis < x.rank() - 2; ++axis) {
+    const Value start =
+        positions(graph, shape, axis + 2) * size(placed.strides[axis]) - size(placed.before[axis]);
+    const Value at = start + tap[axis] * size(placed.dilations[axis]);
+    inside = logical_and(inside, logical_and(greater(at, -1), less(at, size(x.size(axis + 2)))));
+    flat = flat * size(x.size(axis + 2)) + at;
+  }
+  const Dim count = product(x.shape());
+  const Value value = gather(reshape(x, {count}), where(inside, flat, 0), 0);
+  return where(logical_and(inside, logical_or(equal(value, greatest), is_nan(value))), flat, size(count));
+}
+
 }  // namespace
 
 void Windows::check(Value x) const {
@@ -175,30 +197,34 @@ Value max_pool(Value x, const Windows& windows) {
 }
 
 Value max_pool_positions(Value x, const Windows& windows) {
+  constexpr int64_t kMostUnrolledTaps = 16;
   const Placement placed = place(x, windows);
   const Value greatest = max_pool(x, windows);
   Graph& graph = x.graph();
-  // Every tap of every window: [batch, channels, counts..., window...].
-  Shape taps = greatest.shape();
-  taps.insert(taps.end(), placed.window.begin(), placed.window.end());
-  const Integers tap_axes = axis_range(x.rank(), std::ssize(taps));
-
-  const Value batch = positions(graph, taps, 0);
-  const auto size = [&](const Dim& dim) { return size_like(batch, dim); };
-  Value flat = batch * size(x.size(1));
-  flat = flat + positions(graph, taps, 1);
-  Value inside = scalar(graph, 1, DType::Bool);
-  for (int axis = 0; axis < x.rank() - 2; ++axis) {
-    const Value start =
-        positions(graph, taps, axis + 2) * size(placed.strides[axis]) - size(placed.before[axis]);
-    const Value at = start + positions(graph, taps, tap_axes[axis]) * size(placed.dilations[axis]);
-    inside = logical_and(inside, logical_and(greater(at, -1), less(at, size(x.size(axis + 2)))));
-    flat = flat * size(x.size(axis + 2)) + at;
+  const std::optional<int64_t> tap_count = product(placed.window).constant();
+  // Unrolled, the taps of neighbouring windows share vectors. Reduced, each window has its own.
+  if (tap_count && *tap_count <= kMostUnrolledTaps) {
+    Value first;
+    for (int64_t number = 0; number < *tap_count; ++number) {
+      std::vector<Value> tap;
+      Dim rest = number;
+      for (const Dim& side : placed.window) {
+        const Dim next = floor_div(rest, side);
+        tap.push_back(size_like(scalar(graph, 0, DType::I64), rest - next * side));
+        rest = next;
+      }
+      const Value position = position_if_greatest(x, placed, greatest, greatest.shape(), tap);
+      first = first ? minimum(first, position) : position;
+    }
+    return first;
   }
-  const Dim count = product(x.shape());
-  const Value tap = gather(reshape(x, {count}), where(inside, flat, 0), 0);
-  const Value wins = logical_and(inside, logical_or(equal(tap, unsqueeze(greatest, tap_axes)), is_nan(tap)));
-  return squeeze(reduce_min(where(wins, flat, size(count)), tap_axes), tap_axes);
+  Shape shape = greatest.shape();
+  shape.insert(shape.end(), placed.window.begin(), placed.window.end());
+  const Integers tap_axes = axis_range(x.rank(), std::ssize(shape));
+  std::vector<Value> taps;
+  for (const int64_t axis : tap_axes) taps.push_back(positions(graph, shape, axis));
+  const Value candidates = position_if_greatest(x, placed, unsqueeze(greatest, tap_axes), shape, taps);
+  return squeeze(reduce_min(candidates, tap_axes), tap_axes);
 }
 
 Value max_unpool(Value values, Value positions, const Shape& shape) {

@@ -104,6 +104,7 @@ void bind_layers(nb::module_& module) {
            [](Value x, Value weight, int64_t groups, const ops::Windows& windows) {
              return ops::transposed_conv(x, weight, {}, groups, windows);
            })
+      .def("fold_windows", &ops::fold_windows)
       .def("max_pool", &ops::max_pool)
       .def("max_pool_positions", &ops::max_pool_positions)
       .def("average_pool", &ops::average_pool)

@@ -70,6 +70,9 @@ def test_attention_with_shared_heads_and_a_causal_mask():
         ((3, 7), {"padding": (2, 3), "stride": (2, 3)}),
         ((3, 3), {"padding": 3, "dilation": 2}),
         ((9,), {"padding": 4}),
+        ((1, 1), {"stride": 2}),
+        ((3, 2), {"padding": (1, 0), "stride": (3, 4), "dilation": (1, 2)}),
+        ((3,), {"padding": 2, "stride": 2, "dilation": 3}),
     ],
 )
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -8,6 +8,9 @@ from supple._native import Value, Windows, ops
 from supple.torch._rules.registry import Op, apply, equal, is_float, refuse_if, rule, where, widen
 from supple.torch._sizes import Dim
 
+# With fewer, adding a product's result to its pixel costs more than computing it.
+_FEWEST_FILTERS_TO_FOLD = 64
+
 
 @rule("mm.default", "bmm.default")
 def _product(op: Op, a: Value, b: Value) -> Value:
@@ -58,16 +61,32 @@ class _Convolution:
             widen(y), self._weight, self._groups, self._windows(self._overhang(y, sizes))
         )
 
+    def input_gradient(self, y: Value, sizes: Sequence[Dim]) -> Value:
+        """Where a stride does not divide the window, the adjoint would pad the weights with zeros.
+
+        Then one product gives every window's share from the weights as they lie, and the shares are added up.
+        """
+        filters, channels = self._weight.shape[:2]
+        constant = all(isinstance(size, int) for size in (filters, *self._window))
+        if not (
+            constant
+            and self._groups == 1
+            and filters >= _FEWEST_FILTERS_TO_FOLD
+            and any(taps % step for taps, step in zip(self._window, self._strides, strict=True))
+        ):
+            return self.adjoint(y, sizes)
+        pixels = _swapped(ops.reshape(widen(y), [y.shape[0], filters, prod(y.shape[2:])]), 1, 2)
+        shares = ops.matmul(pixels, ops.reshape(self._weight, [filters, channels * prod(self._window)]))
+        return ops.fold_windows(_swapped(shares, 1, 2), sizes, self._windows(self._padding))
+
     def weight_gradient(self, x: Value, y: Value) -> Value:
         """A convolution whose window is all of `y`, and whose channels are the batch."""
         batch, channels, *space = x.shape
         x = ops.reshape(widen(x), [batch, self._groups, channels // self._groups, *space])
         x = ops.reshape(_swapped(x, 0, 2), [channels // self._groups, self._groups * batch, *space])
-        windows = Windows(y.shape[2:], self._dilations, self._strides, self._padding, self._padding, False)
-        gradient = _swapped(ops.conv(x, _swapped(widen(y), 0, 1), self._groups, windows), 0, 1)
-        for axis, size in enumerate(self._window):
-            gradient = ops.narrow(gradient, axis + 2, 0, size, 1)
-        return gradient
+        after = self._overhang(y, space)
+        windows = Windows(y.shape[2:], self._dilations, self._strides, self._padding, after, False)
+        return _swapped(ops.conv(x, _swapped(widen(y), 0, 1), self._groups, windows), 0, 1)
 
     def _overhang(self, y: Value, sizes: Sequence[Dim]) -> list[Dim]:
         """How far the last window reaches past the end."""
@@ -97,7 +116,11 @@ def _convolve_backward(op: Op, gradient: Value, x: Value, weight: Value, *settin
     convolution = _Convolution(weight, strides, padding, dilations, groups)
     total = ops.reshape(ops.reduce("add", widen(gradient), [0, *range(2, x.rank)]), [gradient.shape[1]])
     if not is_transposed:
-        return [convolution.adjoint(gradient, x.shape[2:]), convolution.weight_gradient(x, gradient), total]
+        return [
+            convolution.input_gradient(gradient, x.shape[2:]),
+            convolution.weight_gradient(x, gradient),
+            total,
+        ]
     of_x = convolution.forward(gradient)
     for axis in range(2, x.rank):
         of_x = ops.narrow(of_x, axis, 0, x.shape[axis], 1)
