@@ -64,7 +64,7 @@ if(NOT SUPPLE_SANITIZE)
   list(REMOVE_ITEM library_sources ${runtime_sources} ${call_sources})
 endif()
 add_library(supple SHARED ${library_sources})
-target_link_libraries(supple PRIVATE supple_llvm Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(supple PRIVATE supple_llvm ${ISL_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
 # Hiding the archives' symbols lets a process hold another LLVM beside ours. The cache's keys hold the build ID.
 target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic-functions
                                    LINKER:--build-id LINKER:-z,nodelete)

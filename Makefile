@@ -11,8 +11,8 @@ JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 
 RUNTIME_PACKAGES := libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libdlpack-dev
-BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libzstd-dev zlib1g-dev \
-                  $(RUNTIME_PACKAGES)
+BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libpolly-22-dev libisl-dev \
+                  libzstd-dev zlib1g-dev $(RUNTIME_PACKAGES)
 CROSS_PACKAGES := g++-aarch64-linux-gnu cmake ninja-build $(RUNTIME_PACKAGES)
 TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd opencl-headers ocl-icd-libopencl1 pkgconf qemu-user
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
@@ -36,7 +36,7 @@ test-differential operators-page bench footprint: export SUPPLE_CACHE_LIMIT = 0
 
 .PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
         footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
-        configure-address operators-page cross test-emulated test-op-db
+        configure-address operators-page cross test-emulated test-op-db fuzz-kernels test-kernels
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
@@ -101,6 +101,19 @@ fuzz: configure-address | build-address/corpus
 	  build-address/import_fuzzer build-address/corpus -artifact_prefix=build-address/ -max_len=8192 \
 	  -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1 -timeout=60 \
 	  -malloc_limit_mb=1100 -rss_limit_mb=4096 $(ARGS)
+
+fuzz-kernels: configure-address
+	cmake --build build-address -j $(JOBS) --target kernel_fuzzer
+	@mkdir -p build-address/kernel-corpus
+	ASAN_OPTIONS=detect_stack_use_after_return=0 \
+	  build-address/kernel_fuzzer build-address/kernel-corpus examples/kernels tests/fuzz/kernels \
+	  -dict=tests/fuzz/kernel.dict -artifact_prefix=build-address/ -max_len=2048 \
+	  -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1 -timeout=60 $(ARGS)
+
+# 1,000 random kernels, and as many with random schedules. For others: FIRST_KERNEL=1000 KERNEL_COUNT=50
+test-kernels: configure-tests
+	cmake --build build -j $(JOBS) --target supple_tests
+	KERNEL_COUNT=$(or $(KERNEL_COUNT),1000) build/tests/supple_tests --gtest_filter='RandomKernels.*'
 
 build-address/corpus: | build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.fuzz.seeds $@

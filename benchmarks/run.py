@@ -14,6 +14,8 @@ from benchmarks.decoding import measure_decoding
 from benchmarks.document import PERFORMANCE_PAGE, markdown_table, replace_section, table_rows
 from benchmarks.fusion import measure_fusion
 from benchmarks.int8 import INT8_ROWS, measure_int8
+from benchmarks.kernel_cases import CASES
+from benchmarks.kernels import measure_kernels, measure_polyhedral
 from benchmarks.models import measure_siblings, measure_speed
 from benchmarks.padding import measure_padding
 from benchmarks.part import PUBLISHABLE_ROUNDS, Goal, Report, Settings
@@ -37,8 +39,10 @@ _PARTS: dict[str, Callable[[Settings], Report]] = {
     "fusion": measure_fusion,
     "int8": measure_int8,
     "standalone": measure_standalone,
+    "polyhedral": measure_polyhedral,
     # Last, so that PyTorch is not in the process while the others run.
     "subgraphs": measure_subgraphs,
+    "kernels": measure_kernels,
     "pytorch": _measure_pytorch,
 }
 _ROW_KEYS = {
@@ -46,6 +50,7 @@ _ROW_KEYS = {
     "siblings": [row.key for row in SIBLING_ROWS],
     "int8": [row.key for row in INT8_ROWS],
     "subgraphs": [subgraph.key for subgraph in SUBGRAPHS],
+    "kernels": [case.key for case in CASES],
 }
 
 

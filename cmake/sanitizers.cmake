@@ -42,7 +42,7 @@ function(instrument_library)
   endmacro()
   # The time goes into sizes, expressions and the interpreter. The rest builds far faster unoptimised.
   add_fuzzed_objects(foundations "base|abi|shape|kernel|graph|reference" -O1)
-  add_fuzzed_objects(importer "ops|onnx" -O0)
+  add_fuzzed_objects(importer "ops|poly|language|onnx" -O0)
 
   # No C++ test uses the tools.
   list(FILTER sources EXCLUDE REGEX "/src/tools/")
@@ -54,6 +54,9 @@ function(instrument_library)
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=address SKIP_PRECOMPILE_HEADERS ON)
 
   add_executable(import_fuzzer tests/fuzz/import_fuzzer.cpp tests/fuzz/mutator.cpp)
-  target_link_libraries(import_fuzzer PRIVATE importer foundations)
+  target_link_libraries(import_fuzzer PRIVATE importer foundations ${ISL_ARCHIVE})
   target_link_options(import_fuzzer PRIVATE -fsanitize=fuzzer)
+  add_executable(kernel_fuzzer tests/fuzz/kernel_fuzzer.cpp)
+  target_link_libraries(kernel_fuzzer PRIVATE importer foundations ${ISL_ARCHIVE})
+  target_link_options(kernel_fuzzer PRIVATE -fsanitize=fuzzer)
 endfunction()

@@ -16,7 +16,8 @@ elseif(SUPPLE_SANITIZE)
   precompile_standard_headers(supple_tests <gtest/gtest.h> <gmock/gmock.h>)
 endif()
 # Tests, benchmarks and `make fuzz` build these by themselves. They are here so that clang-tidy knows how.
-file(GLOB programs CONFIGURE_DEPENDS standalone/programs/* fuzz/*.cpp ../examples/*.c ../examples/*.cpp ../benchmarks/*.c)
+file(GLOB programs CONFIGURE_DEPENDS standalone/programs/* fuzz/*.cpp ../examples/*.c ../examples/*.cpp ../benchmarks/*.c
+     ../benchmarks/*.cpp)
 add_library(linted_programs OBJECT EXCLUDE_FROM_ALL ${programs})
 target_compile_options(linted_programs PRIVATE [[-DHEADER="supple/supple.h"]] "-DLOAD(...)=SUPPLE_OK")
 

@@ -5,6 +5,8 @@ from command import Command
 
 # Tests count compilations, and must leave the user's cache alone. Those of the cache turn it on again.
 os.environ["SUPPLE_CACHE_LIMIT"] = "0"
+# Nor may the user's tuning records change what is tested.
+os.environ["SUPPLE_TUNING_DIR"] = os.devnull
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ import importlib
 from typing import Any
 
 from supple import _native, capi
-from supple._compile import Stats, compile, load, stats
+from supple._compile import Stats, compile, kernel, load, stats
 from supple._errors import DeviceError, Error, InputError, ModelError, UnsupportedError
+from supple._kernel import Kernel
 from supple._model import Model
 from supple._ort_value import IOBinding, OrtValue
 from supple._providers import (
@@ -42,6 +43,7 @@ __all__ = [
     "IOBinding",
     "InferenceSession",
     "InputError",
+    "Kernel",
     "Model",
     "ModelError",
     "ModelMetadata",
@@ -62,6 +64,7 @@ __all__ = [
     "get_build_info",
     "get_device",
     "get_version_string",
+    "kernel",
     "load",
     "preload_dlls",
     "set_default_logger_severity",

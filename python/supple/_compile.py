@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from supple import _native
 from supple._counters import fallback_counts
 from supple._engine import build_engine, engine_of
 from supple._errors import UnsupportedError
+from supple._kernel import Kernel
 from supple._model import Model
 from supple._options import check_options
-from supple._sources import ModelLike, encode_path, origin_of
+from supple._sources import ModelLike, encode_path, kernel_text, origin_of
 
 
 class Stats(TypedDict):
@@ -32,9 +33,10 @@ def compile(
     precision: str | None = None,
     padding_mask: str | None = None,
     state: Literal["auto"] | Mapping[str, str] | None = None,
-    tune: bool = False,
+    tune: bool | float = False,
     cache: bool = True,
     fuse: bool = True,
+    fuse_windows: bool = True,
     winograd: bool = True,
 ) -> Model:
     """Compiles a model once, for every input shape.
@@ -42,7 +44,7 @@ def compile(
     A model whose ranks or axes only a call can tell compiles when it is called: see `Model.undecided`.
 
     Args:
-        model: A path, a serialised model, an `onnx.ModelProto`, or PyTorch's `ExportedProgram`.
+        model: The path of a model or a kernel, a serialised model, an `onnx.ModelProto`, or PyTorch's `ExportedProgram`.
         device: Where the model runs. Only "cpu" is supported.
         target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
             This CPU must have them, unless they are in a list: that compiles for each, to `save`.
@@ -53,9 +55,11 @@ def compile(
         padding_mask: Names a mask input. Its padded positions are skipped, and come back as zeros.
         state: Inputs that each call takes from the outputs of the call before, such as a KV cache, as
             `{"past.0.key": "present.0.key"}`, or "auto" to find them. They move into a `State`.
-        tune: Only False is supported.
+        tune: True measures other schedules for 10 seconds, and a number for that many, unless every kernel has a
+            tuning record. Later compilations use the records too.
         cache: Whether to look in the cache on disk, and to store the result there.
         fuse: False gives each node of the model kernels of its own, to measure what fusion gains.
+        fuse_windows: False leaves out only the fusion of what is read through a window.
         winograd: False computes 3x3 convolutions as written, so that a NaN or an infinity reaches only the
             results whose windows hold it.
 
@@ -66,7 +70,6 @@ def compile(
         DeviceError: This CPU cannot run code for `target`.
     """
     _require_default("device", device, "cpu")
-    _require_default("tune", tune, False)
     options = check_options(
         threads=threads,
         shapes=shapes,
@@ -77,6 +80,8 @@ def compile(
         fuse=fuse,
         winograd=winograd,
         cache=cache,
+        fuse_windows=fuse_windows,
+        tune=tune,
     )
     if hasattr(model, "graph_signature") and type(model).__module__.startswith("torch."):
         from supple.torch._exported import Program  # Only now, since it imports PyTorch.
@@ -84,6 +89,20 @@ def compile(
         _require_default("shapes", shapes, None)
         return Program(model).standalone(options)
     return Model(build_engine(origin_of(model).open(), options))
+
+
+def kernel(source: str | bytes | os.PathLike[str], **options: Any) -> Kernel:
+    """Compiles a kernel once, for every size. docs/kernels.md describes the language.
+
+    Args:
+        source: The text of the kernel, or the `Path` of a file that holds it.
+        **options: The keywords of `compile`.
+
+    Raises:
+        ModelError: The kernel has a mistake. The message gives its line and column.
+    """
+    text = kernel_text(source)
+    return Kernel(compile(_native.kernel_model(text), **options)._engine, text.decode(errors="replace"))
 
 
 def load(

@@ -1,13 +1,15 @@
 """The options of a compilation, checked and in the form that the native module reads."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 
 from supple._errors import InputError
 from supple._names import encode, quote
 
 _MOST_THREADS = 1024
+_USUAL_TUNING_SECONDS = 10
 _PRECISIONS = (None, "float32", "int8", "float16", "bfloat16")
 
 
@@ -24,6 +26,8 @@ class Options:
     state: dict[bytes, bytes]
     fuse: bool
     winograd: bool
+    fuse_windows: bool = True
+    tuning_seconds: float = 0
     # These follow ONNX Runtime, so only a session sets them. `ImportOptions` describes them.
     sizes: dict[bytes, int] = field(default_factory=dict)
     overrides_defaults: bool = False
@@ -41,6 +45,8 @@ def check_options(
     fuse: object = True,
     winograd: object = True,
     cache: object = True,
+    fuse_windows: object = True,
+    tune: object = False,
 ) -> Options:
     """Takes the keywords of `supple.compile`."""
     finds_state = isinstance(state, str) and state == "auto"
@@ -56,7 +62,17 @@ def check_options(
         state={} if state is None or finds_state else _state(state),
         fuse=bool(fuse),
         winograd=bool(winograd),
+        fuse_windows=bool(fuse_windows),
+        tuning_seconds=_tuning_seconds(tune),
     )
+
+
+def _tuning_seconds(tune: object) -> float:
+    if tune is None or isinstance(tune, bool):
+        return _USUAL_TUNING_SECONDS if tune else 0
+    if not isinstance(tune, Real) or not 0 <= float(tune) < math.inf:
+        raise InputError(f"tune must be True, False or a number of seconds, not {tune!r}")
+    return float(tune)
 
 
 def _threads(threads: object) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from supple import _native
-from supple._errors import InputError
+from supple._errors import InputError, ModelError
 
 
 @runtime_checkable
@@ -42,6 +42,20 @@ def encode_path(path: object) -> bytes:
     if b"\0" in encoded:
         raise InputError("the model's path holds a null character")
     return encoded
+
+
+def kernel_text(source: object) -> bytes:
+    if isinstance(source, str):
+        return source.encode(errors="replace")
+    if isinstance(source, bytes):
+        return source
+    if not isinstance(source, os.PathLike):
+        raise InputError(f"a kernel must be text or a Path, not {type(source).__name__}")
+    try:
+        with open(encode_path(source), "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise ModelError(f"cannot read {os.fspath(source)!r}: {error.strerror}") from None
 
 
 def origin_of(model: object) -> Origin:

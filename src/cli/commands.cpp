@@ -11,6 +11,7 @@
 #include "tools/calls/files.h"
 #include "tools/profile.h"
 #include "tools/reports.h"
+#include "tools/tuner.h"
 
 namespace supple::cli {
 namespace {
@@ -176,6 +177,21 @@ void explain(const Arguments& arguments) {
   print(arguments.stage.empty() ? tools::explain_report(compilation, sizes, arguments.format())
                                 : tools::stage_report(arguments.stage, compilation.dump, arguments.format()),
         arguments.output);
+}
+
+void tune(const Arguments& arguments) {
+  if (is_compiled(arguments.model))
+    throw InputError(quote(arguments.model) +
+                     " is compiled already, so it cannot be tuned: give the model's source");
+  if (arguments.targets.size() > 1) throw InputError("this command takes one --target");
+  tools::TuneOptions tuning = {.threads = arguments.threads, .request = input_request(arguments)};
+  if (arguments.budget > 0) tuning.seconds = arguments.budget;
+  const std::unique_ptr<Graph> graph = import_graph(arguments, tuning.request);
+  CompileOptions options = build_options(arguments).compile;
+  if (!arguments.targets.empty()) options.target = arguments.targets[0];
+  tools::Tuned tuned = tools::tune(*graph, options, tuning);
+  tools::store_records(tuned);
+  print(tools::tuning_report(tuned, arguments.format()), arguments.output);
 }
 
 void cache(const Arguments& arguments) {

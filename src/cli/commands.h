@@ -26,6 +26,7 @@ struct Arguments : CallArguments {
   std::string stage;
   std::string trace;
   bool clears = false;
+  double budget = 0;
 };
 
 // Each prints its report, or throws.
@@ -34,6 +35,7 @@ void compile_ahead(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void explain(const Arguments& arguments);
+void tune(const Arguments& arguments);
 void cache(const Arguments& arguments);
 
 }  // namespace supple::cli

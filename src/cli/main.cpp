@@ -15,7 +15,9 @@ constexpr const char* kReportHelp = "Write the report to a file";
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description,
                       Arguments& arguments, void (*action)(const Arguments&)) {
   CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("MODEL", arguments.model, "An .onnx or a .supple file")->required()->option_text(" ");
+  command.add_option("MODEL", arguments.model, "An .onnx or a .supple file, or a kernel as text")
+      ->required()
+      ->option_text(" ");
   add_repeated(command, "--shape", arguments.shapes, "NAME=SHAPE",
                "Compile for this input shape: 'ids=batch,length<=512'");
   add_repeated(command, "--target", arguments.targets, "TARGET",
@@ -97,6 +99,13 @@ int dispatch(int count, char** words) {
   explainer
       .add_option("--stage", arguments.stage, "Print the IR after a stage instead: " + join(stage_names()))
       ->option_text("NAME");
+
+  CLI::App& tuner = add_command(
+      app, "tune", "Search for faster schedules, and record them for later compiles", arguments, tune);
+  add_call_flags(tuner, arguments, kReportHelp);
+  tuner.add_option("--budget,--seconds", arguments.budget, "How long to search for; 10 by default")
+      ->check(CLI::PositiveNumber)
+      ->option_text("SECONDS");
   add_cache(app, arguments);
 
   const int status = run_command_line(app, count, words);

@@ -31,14 +31,6 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-fs::path standard_folder() {
-  std::error_code ignored;
-  if (const fs::path own = variable("SUPPLE_CACHE_DIR"); !own.empty()) return fs::absolute(own, ignored);
-  if (const fs::path shared = variable("XDG_CACHE_HOME"); shared.is_absolute()) return shared / "supple";
-  const fs::path home = variable("HOME");
-  return home.is_absolute() ? home / ".cache" / "supple" : fs::path();
-}
-
 size_t standard_limit() {
   const std::string text = variable("SUPPLE_CACHE_LIMIT");
   if (text.empty()) return kDefaultLimit;
@@ -92,6 +84,14 @@ bool is_trusted(const fs::path& path) {
 }
 
 }  // namespace
+
+fs::path Cache::standard_folder() {
+  std::error_code ignored;
+  if (const fs::path own = variable("SUPPLE_CACHE_DIR"); !own.empty()) return fs::absolute(own, ignored);
+  if (const fs::path shared = variable("XDG_CACHE_HOME"); shared.is_absolute()) return shared / "supple";
+  const fs::path home = variable("HOME");
+  return home.is_absolute() ? home / ".cache" / "supple" : fs::path();
+}
 
 Cache Cache::standard() { return {standard_folder(), standard_limit()}; }
 

@@ -11,6 +11,8 @@ class Cache {
   /// The one that the environment names. Throws InputError if SUPPLE_CACHE_LIMIT is no size.
   static Cache standard();
 
+  static std::filesystem::path standard_folder();
+
   /// Empty if the environment names none.
   const std::filesystem::path& folder() const { return folder_; }
   size_t limit() const { return limit_; }

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "driver/installation.h"
+#include "driver/tuning_records.h"
 #include "runtime/model.h"
 #include "target/cpu/cpu.h"
 
@@ -49,10 +50,12 @@ class Description {
 void describe(const BuildOptions& options, Description& description) {
   const auto& [import, compile, targets, uses_cache] = options;
   const auto& [shapes, sizes, overrides_defaults, is_lenient] = import;
-  const auto& [unused_target, dump_stage, fuse, winograd, padding_mask, state, precision] = compile;
+  const auto& [unused_target, dump_stage, fuse, winograd, padding_mask, state, precision, fuses_windows,
+               tunings] = compile;
   const auto& [automatic, pairs] = state;
-  description.add(shapes, sizes, overrides_defaults, is_lenient, fuse, winograd, padding_mask, automatic,
-                  pairs, precision ? long_name(*precision) : "", targets.size());
+  description.add(shapes, sizes, overrides_defaults, is_lenient, fuse, fuses_windows, winograd, padding_mask,
+                  automatic, pairs, precision ? long_name(*precision) : "", targets.size(),
+                  tunings ? tunings->identity() : Tunings::stored().identity());
   for (const std::string& target : targets) {
     const Machine machine = find_machine(target);
     description.add(machine.full_name(), cpu::tuning_of(machine));

@@ -18,6 +18,7 @@
 #include "passes/fold_constants.h"
 #include "passes/fold_scales.h"
 #include "passes/fuse.h"
+#include "passes/fuse_windows.h"
 #include "passes/lower_precision.h"
 #include "passes/pack_weights.h"
 #include "passes/padding_mask.h"
@@ -112,7 +113,9 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   passes::WeightPool* shared = has_bodies(*graph) ? &pool : nullptr;
   everywhere("fold", [&](const Graph& each) { return passes::fold_constants(each, shared); });
   verify(*graph);
-  return passes::fuse(*graph, options.fuse);
+  Program program = passes::fuse(*graph, options.fuse);
+  if (options.fuse && options.fuses_windows) passes::fuse_windows(program, machine);
+  return program;
 }
 
 void collect_sources(const Graph& graph, std::set<std::string_view>& sources) {
@@ -145,7 +148,12 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
 
   result.program = optimize(graph, options, machine, dump, result.artifact);
   dump("kernel", [&] { return to_text(result.program); });
-  KernelTable kernels = schedule_kernels(result.program, machine, threads);
+  KernelTable kernels = schedule_kernels(result.program, machine, threads,
+                                         options.tunings ? *options.tunings : Tunings::stored());
+  for (size_t i = 0; i < kernels.steps.size(); ++i) {
+    std::vector<std::string>& notes = result.notes.emplace_back(result.program.steps[i].kernel.notes);
+    notes.insert(notes.end(), kernels.steps[i].notes.begin(), kernels.steps[i].notes.end());
+  }
   dump("schedule", [&] { return to_text(kernels); });
   lower_kernels(kernels, machine, threads);
   dump("loop", [&] { return to_text(kernels); });

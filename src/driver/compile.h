@@ -10,6 +10,8 @@
 
 namespace supple {
 
+class Tunings;
+
 struct CompileOptions {
   /// "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
   std::string target = "host";
@@ -26,6 +28,10 @@ struct CompileOptions {
   passes::StateRequest state = {};
   /// I8 quantises the float products, and F16 or BF16 stores their weights in that type.
   std::optional<DType> precision = {};
+  /// Whether a producer may join a consumer that reads it through a window. For measuring what that gains.
+  bool fuses_windows = true;
+  /// Chooses among schedules. If this is null, the records on disk do.
+  std::shared_ptr<const Tunings> tunings = {};
 };
 
 struct Compilation {
@@ -33,6 +39,8 @@ struct Compilation {
   /// The fusion groups, and where their results live.
   Program program;
   MemoryPlan memory;
+  /// For each step, how it was scheduled.
+  std::vector<std::vector<std::string>> notes;
   std::string dump;
 };
 

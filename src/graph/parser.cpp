@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "graph/text.h"
+#include "kernel/text.h"
 #include "shape/dim_text.h"
 
 namespace supple {
@@ -178,6 +179,7 @@ class GraphParser {
     lexer_.expect_line_end();
     body = GraphParser(lexer_, symbols_, graph_->facts().inherited(), depth_ + 1).parse();
   }
+  void read(SharedKernel& kernel) { kernel = std::make_shared<Kernel>(parse_kernel(lexer_.string())); }
   void read(bool& value) { value = lexer_.scalar(DType::Bool).integer != 0; }
   void read(int64_t& value) { value = lexer_.integer(); }
   void read(DType& dtype) { dtype = lexer_.dtype(); }

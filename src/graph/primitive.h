@@ -41,12 +41,14 @@ enum class Role : std::uint8_t {
 class Graph;
 /// A graph that a node runs.
 using Body = std::shared_ptr<const Graph>;
+/// A kernel that a node holds.
+using SharedKernel = std::shared_ptr<const Kernel>;
 
 /// A named, typed field of a primitive. The text form, equality and renaming of sizes all work through these.
 struct Attribute {
   std::string_view name;
   std::variant<bool*, int64_t*, Integers*, Dim*, Shape*, DType*, ScalarOp*, std::optional<ScalarOp>*,
-               std::string*, Tensor*, Body*>
+               std::string*, Tensor*, Body*, SharedKernel*>
       field;
   /// Whether the text form leaves it out, since it has its usual value.
   bool is_implied = false;

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "graph/control.h"
 #include "graph/text.h"
+#include "kernel/text.h"
 #include "shape/dim_text.h"
 
 namespace supple {
@@ -110,6 +111,7 @@ class GraphPrinter {
   }
 
   static std::string text(const Body& /*body*/) { return ""; }
+  static std::string text(const SharedKernel& kernel) { return quote(to_text(*kernel)); }
   static std::string text(bool value) { return value ? "true" : "false"; }
   static std::string text(int64_t value) { return std::to_string(value); }
   static std::string text(const Integers& values) { return "[" + join(values) + "]"; }

@@ -71,6 +71,15 @@ struct ProgramStep {
   DimMap<Dim> arguments = {};
   /// With this, the kernel has only a name.
   std::optional<ProgramControl> control = {};
+  /// How the statements of the kernel hang together, which decides who schedules them.
+  enum class Form : std::uint8_t {
+    /// One statement, a reduction and its epilogue, or several that share their rows.
+    Group,
+    /// Any loops at all. `outputs` ends with a buffer for each of the kernel's temporaries.
+    Loops,
+    /// Two such groups, of which the second reads the one temporary through a window.
+    Window,
+  } form = Form::Group;
 };
 
 struct ProgramOutput {

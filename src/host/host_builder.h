@@ -37,7 +37,17 @@ class HostBuilder {
   void allocate(const Arena& arena);
   /// Constants are fetched, and outputs allocated, when they are first needed.
   Dim address_of(int position);
-  void launch(const ProgramStep& step, int number, const std::vector<Dim>& tail);
+  /// What the launches of one step have in common.
+  struct Launcher {
+    const ProgramStep& step;
+    int position;
+    int64_t first_message;
+    /// By the kernel's names for its tensors.
+    std::map<std::string, Dim> addresses;
+  };
+  /// The host code of a kernel's plan, with its launches complete.
+  loop::Block completed(const loop::Block& launches, const Launcher& launcher) const;
+  loop::Stmt launch(int64_t number, const Launcher& launcher) const;
   /// Runs the steps from the next one up to `end`.
   void run_steps(int end);
   void run_kernel(const ProgramStep& step, int position);

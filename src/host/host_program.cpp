@@ -171,19 +171,36 @@ Dim HostBuilder::address_of(int position) {
   return scope_.addresses[position] = call(HostFunction::AllocateOutput, "output", arguments);
 }
 
-void HostBuilder::launch(const ProgramStep& step, int number, const std::vector<Dim>& tail) {
-  const loop::Version& version = kernels_.versions[number];
-  const loop::Function& function = version.function;
-  std::vector<Dim> arguments = {number, function.tasks, function.work, function.scratch_offset()};
-  arguments.insert(arguments.end(), tail.begin(), tail.end());
-  for (const Symbol& size : function.sizes) arguments.push_back(substitute(size, step.arguments));
-  builder_.when(
-      less(Dim(0), version.condition),
-      [&] {
-        builder_.append(
-            {.kind = loop::StmtKind::Call, .function = HostFunction::Launch, .arguments = arguments});
-      },
-      [&] { launch(step, number + 1, tail); });
+loop::Stmt HostBuilder::launch(int64_t number, const Launcher& launcher) const {
+  const auto& [condition, function] = kernels_.versions[number];
+  loop::Stmt call = {.kind = loop::StmtKind::Call,
+                     .function = HostFunction::Launch,
+                     .arguments = {number, function.tasks, function.work, function.scratch_offset(),
+                                   launcher.first_message, launcher.position}};
+  for (const loop::Buffer& buffer : function.buffers) {
+    if (buffer.kind == loop::Buffer::Kind::Input || buffer.kind == loop::Buffer::Kind::Output)
+      call.arguments.push_back(launcher.addresses.at(buffer.name));
+  }
+  for (const Symbol& size : function.sizes)
+    call.arguments.push_back(substitute(size, launcher.step.arguments));
+  const Expr is_chosen = less(Dim(0), condition);
+  if (is_true(is_chosen)) return call;
+  return {.kind = loop::StmtKind::If,
+          .condition = is_chosen,
+          .body = {call},
+          .otherwise = {launch(number + 1, launcher)}};
+}
+
+loop::Block HostBuilder::completed(const loop::Block& launches, const Launcher& launcher) const {
+  loop::Block block = launches;
+  for (loop::Stmt& stmt : block) {
+    stmt.body = completed(stmt.body, launcher);
+    stmt.otherwise = completed(stmt.otherwise, launcher);
+    if (stmt.kind == loop::StmtKind::Call)
+      stmt = launch(kernels_.steps[launcher.position].first_version + stmt.arguments[0].constant_term(),
+                    launcher);
+  }
+  return block;
 }
 
 void HostBuilder::run_steps(int end) {
@@ -197,12 +214,19 @@ void HostBuilder::run_steps(int end) {
 }
 
 void HostBuilder::run_kernel(const ProgramStep& step, int position) {
-  std::vector<Dim> tail = {std::ssize(artifact_.messages), position};
-  for (const FailureText& failure : step.kernel.failures) add_message(failure);
-  for (const int buffer : step.inputs) tail.push_back(address_of(buffer));
-  for (const int buffer : step.outputs) tail.push_back(address_of(buffer));
-  for (const KernelTensor& temporary : step.kernel.temporaries) check_size(temporary.type);
-  launch(step, kernels_.first_version[position], tail);
+  const Kernel& kernel = step.kernel;
+  Launcher launcher{step, position, std::ssize(artifact_.messages), {}};
+  for (const FailureText& failure : kernel.failures) add_message(failure);
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    launcher.addresses.emplace(kernel.inputs[i].name, address_of(step.inputs[i]));
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    const size_t count = kernel.outputs.size();
+    launcher.addresses.emplace((i < count ? kernel.outputs[i] : kernel.temporaries[i - count]).name,
+                               address_of(step.outputs[i]));
+  }
+  for (const KernelTensor& temporary : kernel.temporaries) check_size(temporary.type);
+  for (loop::Stmt& stmt : completed(*kernels_.steps[position].launches, launcher))
+    builder_.append(std::move(stmt));
   if (!step.defines) return;
   // Values beyond these bounds act as sentinels, and arithmetic on them must not wrap.
   constexpr int64_t kLargestRead = int64_t{1} << 56;

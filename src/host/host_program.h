@@ -2,7 +2,7 @@
 
 #include "abi/artifact.h"
 #include "host/memory_plan.h"
-#include "loop/loop.h"
+#include "loop/plan.h"
 
 namespace supple {
 
@@ -10,8 +10,15 @@ namespace supple {
 struct KernelTable {
   /// A kernel's number in a launch is its place here.
   std::vector<loop::Version> versions;
-  /// For each step, the place of its first version. The others follow, up to one whose condition is 1.
-  std::vector<int> first_version;
+  struct Entry {
+    /// The place of the step's first version. The others follow.
+    int first_version = -1;
+    /// As in `loop::Plan`.
+    std::shared_ptr<const loop::Block> launches = {};
+    std::vector<std::string> notes = {};
+  };
+  /// One for each step.
+  std::vector<Entry> steps;
   /// The symbol by which kernels know how many threads share their tasks.
   Symbol threads = Symbol::bounded("threads", Dim(1), {});
 };

@@ -1,6 +1,7 @@
 #include "kernel/expr.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -220,6 +221,27 @@ bool depends_on(const Expr& expr, const Symbol& symbol) {
 
 void collect_symbols(const Expr& expr, DimSet& symbols) {
   visit(expr, [&](const Expr& part) { collect_symbols(part->dim, symbols); });
+}
+
+Expr share_repeats(const Expr& expr) {
+  std::unordered_multimap<size_t, Expr> known;
+  return transform(expr, [&](const Expr& part) {
+    size_t hash =
+        hash_combine(hash_combine(part->dim.hash(), part->value.integer), static_cast<size_t>(part->op));
+    hash = hash_combine(hash, std::hash<std::string>()(part->name));
+    for (const Expr& operand : part->operands)
+      hash = hash_combine(hash, std::hash<const void*>()(operand.get()));
+    const auto fields = [](const Expr& each) {
+      return std::tuple(each->kind, each->dtype, each->lanes, each->op, each->value.integer, each->dim,
+                        each->name, each->kind == ExprKind::Read ? 0 : each->number, each->picks);
+    };
+    for (auto [other, end] = known.equal_range(hash); other != end; ++other) {
+      if (fields(other->second) == fields(part) &&
+          std::ranges::equal(other->second->operands, part->operands, {}, &Expr::get, &Expr::get))
+        return other->second;
+    }
+    return known.emplace(hash, part)->second;
+  });
 }
 
 int cost_of(const Expr& expr) {

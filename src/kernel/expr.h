@@ -19,7 +19,8 @@ enum class ExprKind : std::uint8_t {
   Check,     ///< Operand 1 if operand 0 holds. Else the kernel stops with failure `number`; the rest are its
              ///< sizes.
   // In kernels only.
-  Read,  ///< An element of the tensor `name`; the operands are its subscripts.
+  Read,  ///< An element of the tensor `name`; the operands are its subscripts. In a user's kernel,
+         ///< `number` says where it was written.
   // In loops only.
   Variable,  ///< The current value of the variable `name`.
   Load,    ///< From the buffer `name` at offset operand 0, its lanes `dim` apart, under the mask in operand 1
@@ -111,6 +112,8 @@ Expr transform(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
 Expr substitute(const Expr& expr, const DimMap<Dim>& replacements);
 bool depends_on(const Expr& expr, const Symbol& symbol);
 void collect_symbols(const Expr& expr, DimSet& symbols);
+/// `expr` with equal subexpressions made one.
+Expr share_repeats(const Expr& expr);
 /// The summed cost of the distinct operations in `expr`.
 int cost_of(const Expr& expr);
 

@@ -1,39 +1,67 @@
 #pragma once
 
 #include "kernel/infix.h"
-#include "kernel/kernel.h"
-#include "shape/dim_text.h"
+#include "kernel/operand.h"
+#include "kernel/text.h"
 
 namespace supple {
 
-/// Reads the expressions of one statement, as expr_text.h describes them.
+/// Reads the expressions of one statement, or of one `for` line.
 class ExprParser {
  public:
-  /// `kernel` supplies the tensors and the failures.
-  ExprParser(Lexer& lexer, SymbolScope& symbols, const Kernel& kernel)
-      : lexer_(lexer), symbols_(symbols), kernel_(kernel) {}
+  /// An index of the statement, whose range is not known yet.
+  struct Index {
+    Symbol symbol;
+    Place place;
+  };
+  /// A size by which something is divided.
+  struct Divisor {
+    Dim value;
+    Place place;
+  };
 
-  Expr expression(Precedence loosest = Precedence::Or);
-  /// "x[i, j]", as a Read.
-  Expr element();
+  /// `values` are the sizes and the indices of the loops around. `guesses` says, of each temporary whose type
+  /// is a guess, whose that guess is.
+  ExprParser(Lexer& lexer, Definition& definition, const std::map<std::string, Dim>& values,
+             const std::map<std::string, std::string>& guesses)
+      : lexer_(lexer), definition_(definition), values_(values), guesses_(guesses) {}
+
+  Operand expression(Precedence loosest = Precedence::Or);
+  /// "[i, j + 1]", or nothing.
+  std::vector<Expr> subscripts();
+  /// An expression of sizes and indices.
+  Dim bound();
   /// "$0 = exp(x[i])", which later expressions may use.
   void definition();
 
+  /// The names that meant nothing else, in the order in which they appeared.
+  const std::vector<Index>& indices() const { return indices_; }
+  const std::vector<Divisor>& divisors() const { return divisors_; }
+
  private:
-  Expr unary();
-  Expr primary();
-  Expr call();
-  Expr conversion();
-  Expr check(const Token& where, const std::vector<Expr>& operands) const;
-  std::vector<Expr> arguments();
+  Operand unary();
+  Operand primary();
+  Operand name();
+  Operand element();
+  Operand infix(const Token& mark, const Infix& row, const Operand& left, const Operand& right);
+  Operand scalar_op(const Place& place, ScalarOp op, const std::vector<Operand>& operands) const;
+  /// `/` and `%`, which floor sizes and subscripts.
+  Operand divide(const Place& place, ScalarOp op, const Operand& left, const Operand& right);
+  Operand call();
+  Operand conversion(const Token& name, DType dtype, const std::vector<Operand>& operands) const;
+  Operand choice(const Token& name, const std::vector<Operand>& operands) const;
+  Operand check(const Token& name, const std::vector<Operand>& operands) const;
 
   Lexer& lexer_;
-  SymbolScope& symbols_;
-  const Kernel& kernel_;
-  std::map<std::string, Expr> definitions_;
+  Definition& definition_;
+  const std::map<std::string, Dim>& values_;
+  const std::map<std::string, std::string>& guesses_;
+  std::map<std::string, Operand> definitions_;
+  std::vector<Index> indices_;
+  std::vector<Divisor> divisors_;
+  int subscript_depth_ = 0;
+  /// The depth of the deepest subscript so far.
+  int deepest_subscript_ = 0;
 };
-
-/// The kernel's input, output or temporary of that name, or null.
-const KernelTensor* find_tensor(const Kernel& kernel, const std::string& name);
 
 }  // namespace supple

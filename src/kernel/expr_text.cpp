@@ -28,9 +28,19 @@ bool is_trivial(const Expr& expr) {
 const Infix* infix_of(const Expr& expr) {
   const bool logical = expr->op == ScalarOp::And || expr->op == ScalarOp::Or;
   if (logical && expr->dtype != DType::Bool) return nullptr;
-  if (expr->op == ScalarOp::Div && !is_float(expr->dtype)) return nullptr;
+  if (expr->op == ScalarOp::Rem || (expr->op == ScalarOp::Div && !is_float(expr->dtype))) return nullptr;
   const auto* found = std::ranges::find(kInfixes, expr->op, &Infix::op);
   return found == kInfixes.end() ? nullptr : found;
+}
+
+/// Whether, as text, it is made of literals and sizes alone, and so would take the type of a cast around it.
+bool is_untyped(const Expr& expr) {
+  if (expr->dtype != DType::I64 && expr->dtype != DType::F32) return false;
+  if (expr->kind == ExprKind::Constant || expr->kind == ExprKind::Index) return true;
+  const bool chooses = expr->kind == ExprKind::Guard || expr->op == ScalarOp::Select;
+  if (!chooses && (expr->kind != ExprKind::Apply || info(expr->op).result != ScalarOpInfo::Result::Same))
+    return false;
+  return std::ranges::all_of(std::span(expr->operands).subspan(chooses ? 1 : 0), is_untyped);
 }
 
 std::string literal_text(const Expr& expr) {
@@ -118,6 +128,9 @@ class ExprPrinter {
     std::string_view function = info(expr->op).name;
     if (expr->op == ScalarOp::Select) function = "blend";
     if (expr->op == ScalarOp::Cast) function = short_name(expr->dtype);
+    if (expr->op == ScalarOp::Cast && is_float(expr->dtype) && !Symbol::from(operands[0]->dim) &&
+        is_untyped(operands[0]))
+      return {fmt::format("{}({}({}))", function, short_name(operands[0]->dtype), list(operands))};
     if (expr->op != ScalarOp::Bitcast) return {fmt::format("{}({})", function, list(operands))};
     return {fmt::format("bitcast<{}>({})", short_name(expr->dtype), list(operands))};
   }

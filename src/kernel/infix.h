@@ -18,6 +18,9 @@ struct Infix {
   ScalarOp op;
   std::string_view mark;
   Precedence precedence;
+  /// Whether it is `op` with its operands exchanged, or with its result negated.
+  bool swaps = false;
+  bool negates = false;
 };
 
 constexpr auto kInfixes = std::to_array<Infix>({
@@ -26,10 +29,14 @@ constexpr auto kInfixes = std::to_array<Infix>({
     {ScalarOp::Equal, "==", Precedence::Comparison},
     {ScalarOp::Less, "<", Precedence::Comparison},
     {ScalarOp::LessEqual, "<=", Precedence::Comparison},
+    {ScalarOp::Equal, "!=", Precedence::Comparison, false, true},
+    {ScalarOp::Less, ">", Precedence::Comparison, true},
+    {ScalarOp::LessEqual, ">=", Precedence::Comparison, true},
     {ScalarOp::Add, "+", Precedence::Sum},
     {ScalarOp::Sub, "-", Precedence::Sum},
     {ScalarOp::Mul, "*", Precedence::Product},
     {ScalarOp::Div, "/", Precedence::Product},
+    {ScalarOp::Rem, "%", Precedence::Product},
 });
 
 }  // namespace supple

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "kernel/directives.h"
 #include "kernel/expr_text.h"
 #include "kernel/text.h"
 
@@ -11,6 +12,11 @@ std::string assignment_mark(const std::optional<ScalarOp>& reduction) {
   if (!reduction) return "=";
   if (reduction == ScalarOp::Add) return "+=";
   return reduction == ScalarOp::Mul ? "*=" : std::string(info(*reduction).name) + "=";
+}
+
+std::string range_text(const Symbol& index, SymbolNames& names) {
+  const std::string name = names.text(index);
+  return name + " in 0.." + names.text(index.extent());
 }
 
 /// Whether reading the signature declares exactly `symbols`, in order and with the right bounds.
@@ -48,8 +54,9 @@ class KernelPrinter {
       line(fmt::format("failure {}: {}", i, join(kernel.failures[i], quote)));
     }
     if (!kernel.routine.empty()) line("routine " + quote(kernel.routine));
-    for (const Statement& statement : kernel.statements) print(statement);
+    print(kernel.statements, 0, names_);
     close();
+    print(kernel.schedule);
     return std::move(text_);
   }
 
@@ -66,24 +73,43 @@ class KernelPrinter {
     line("}");
   }
 
-  void print(const Statement& statement) {
-    const auto range = [&](const Symbol& index) {
-      const std::string name = names_.text(index);
-      return name + " in 0.." + names_.text(index.extent());
-    };
-    for (const Symbol& index : statement.ordered) open("for " + range(index));
+  void print(const std::vector<Directive>& schedule) {
+    for (size_t i = 0; i < schedule.size(); ++i) {
+      const std::string& target = schedule[i].target;
+      if (i == 0 || target != schedule[i - 1].target)
+        open(target.empty() ? "schedule" : "schedule " + name_text(target));
+      line(to_text(schedule[i]));
+      if (i + 1 == schedule.size() || target != schedule[i + 1].target) close();
+    }
+  }
+
+  /// The names of a nest's indices are free again after it.
+  void print(Statements statements, size_t depth, const SymbolNames& outer) {
+    for (const Statements nest : nests_of(statements, depth)) {
+      SymbolNames names = outer;
+      if (nest[0].ordered.size() == depth) {
+        print(nest[0], names);
+        continue;
+      }
+      open("for " + range_text(nest[0].ordered[depth], names));
+      print(nest, depth + 1, names);
+      close();
+    }
+  }
+
+  void print(const Statement& statement, SymbolNames& names) {
+    const auto range = [&](const Symbol& index) { return range_text(index, names); };
     std::vector<Symbol> indices = statement.indices;
     indices.insert(indices.end(), statement.reduced.begin(), statement.reduced.end());
     const std::string ranges = indices.empty() ? "" : "  where " + join(indices, range);
 
     std::vector<Expr> exprs = statement.subscripts;
     exprs.push_back(statement.value);
-    const ExprText parts = to_text(exprs, names_);
+    const ExprText parts = to_text(exprs, names);
     for (const std::string& definition : parts.definitions) line("let " + definition);
     line(fmt::format("{}[{}] {} {}{}", name_text(statement.target),
                      join(std::span(parts.values).first(statement.subscripts.size())),
                      assignment_mark(statement.reduction), parts.values.back(), ranges));
-    for (size_t i = 0; i < statement.ordered.size(); ++i) close();
   }
 
   SymbolNames names_;

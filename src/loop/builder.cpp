@@ -1,5 +1,7 @@
 #include "loop/builder.h"
 
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "shape/bounds.h"
@@ -7,21 +9,52 @@
 namespace supple::loop {
 
 std::vector<Dim> Builder::split_into_tasks(const Shape& extents) {
+  if (inner_task_) return unflatten(*(inner_task_ = Symbol::index(fresh("part"), product(extents))), extents);
   function_.tasks = product(extents);
   if (function_.tasks != 1) function_.task = Symbol::index("task", function_.tasks);
   return unflatten(function_.task, extents);
 }
 
-std::string Builder::declare(const std::string& name, DType dtype, const Dim& count) {
+void Builder::run_tasks_in_turn(const Body& body) {
+  inner_task_ = Symbol::index("part", 1);
+  Block block = capture(body);
+  append({.kind = StmtKind::For,
+          .symbol = std::exchange(inner_task_, std::nullopt).value(),
+          .body = std::move(block)});
+}
+
+std::string Builder::declare(const std::string& name, DType dtype, Dim count) {
   constexpr int64_t kMostLocalBytes = 4096;
+  for (const Dim& each : std::views::reverse(defined_)) {
+    const Symbol symbol = Symbol::from(each).value();
+    if (depends_on(count, symbol))
+      count =
+          bound_over(count, End::Most, symbol, symbol.as_atom()->lower.value(), symbol.extent() - 1).value();
+  }
   const bool local = count.is_constant() && count.constant_term() <= kMostLocalBytes / size_of(dtype);
   return function_.buffers
       .emplace_back(Buffer{local ? Buffer::Kind::Local : Buffer::Kind::Scratch, fresh(name), dtype, count})
       .name;
 }
 
+bool Builder::is_known_at_launch(const Dim& size) const {
+  DimSet symbols;
+  collect_symbols(size, symbols);
+  return std::ranges::none_of(
+      symbols, [&](const Dim& symbol) { return symbol == function_.task || defined_.contains(symbol); });
+}
+
 std::string Builder::fresh(const std::string& name) {
-  return name + "_" + std::to_string(name_counts_[name]++);
+  std::string unused;
+  // A user's tensors keep their own names.
+  do unused = name + "_" + std::to_string(name_counts_[name]++);
+  while (std::ranges::count(function_.buffers, unused, &Buffer::name) > 0);
+  return unused;
+}
+
+void Builder::append(Stmt stmt) {
+  if (stmt.kind == StmtKind::Let) defined_.insert(stmt.symbol);
+  block_->push_back(std::move(stmt));
 }
 
 Block Builder::capture(const Body& body) {
@@ -42,6 +75,7 @@ void Builder::unroll(const std::string& name, const Dim& extent, int64_t most, c
     return;
   }
   const Symbol index = Symbol::index(fresh(name), extent);
+  defined_.insert(index);
   append({.kind = StmtKind::For, .symbol = index, .body = capture([&] { body(index); })});
 }
 
@@ -72,6 +106,21 @@ void Builder::when(const Expr& condition, const Body& body, const Body& otherwis
 Dim Builder::let(const std::string& name, const Dim& value) {
   if (value.is_constant() || Symbol::from(value)) return value;
   Symbol symbol = Symbol::bounded(fresh(name), value, value);
+  append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
+  return symbol;
+}
+
+Dim Builder::let_opaque(const std::string& name, const Dim& value) {
+  if (value.is_constant() || Symbol::from(value)) return value;
+  Symbol symbol = Symbol::bounded(fresh(name), {}, {});
+  append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
+  return symbol;
+}
+
+Dim Builder::let_size(const std::string& name, const Dim& value) {
+  if (value.is_constant() || Symbol::from(value)) return value;
+  const int64_t most = interval_of(value).high;
+  Symbol symbol = Symbol::size(fresh(name), most == INT64_MAX ? std::nullopt : std::optional(most));
   append({.kind = StmtKind::Let, .symbol = symbol, .value = value});
   return symbol;
 }

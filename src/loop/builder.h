@@ -17,9 +17,14 @@ class Builder {
 
   /// Makes one task for each point of `extents`, and returns the running task's point.
   std::vector<Dim> split_into_tasks(const Shape& extents);
+  /// Runs the tasks into which `body` splits its work one after another, within the present task.
+  void run_tasks_in_turn(const Body& body);
 
-  /// Declares a private buffer, local if it is small and else scratch, and returns its name.
-  std::string declare(const std::string& name, DType dtype, const Dim& count);
+  /// Declares a private buffer, local if it is small and else scratch, and returns its name. A count that
+  /// varies within a launch is taken at its largest.
+  std::string declare(const std::string& name, DType dtype, Dim count);
+  /// Whether a size depends on nothing that the function itself defines.
+  bool is_known_at_launch(const Dim& size) const;
   /// `name`, made distinct from every other in the function.
   std::string fresh(const std::string& name);
 
@@ -40,6 +45,10 @@ class Builder {
 
   /// A symbol for `value` that keeps its bounds and hides its form, so that what is built on it stays small.
   Dim let(const std::string& name, const Dim& value);
+  /// The same with no bounds at all, which would lead proofs astray.
+  Dim let_opaque(const std::string& name, const Dim& value);
+  /// The same for a value that is not negative. It keeps only constant bounds.
+  Dim let_size(const std::string& name, const Dim& value);
   /// A symbol in `[0, extent)` for `value`.
   Dim let_index(const std::string& name, const Expr& value, const Dim& extent);
   void assign(const Expr& variable, const Expr& value);
@@ -48,7 +57,7 @@ class Builder {
   std::string alias(const std::string& buffer, const Expr& offset, const Expr& condition = {},
                     const std::string& fallback = {});
   void prefetch(const std::string& buffer, const Expr& offset, Prefetch kind);
-  void append(Stmt stmt) { block_->push_back(std::move(stmt)); }
+  void append(Stmt stmt);
 
  private:
   Block capture(const Body& body);
@@ -56,6 +65,9 @@ class Builder {
   Function& function_;
   Block* block_;
   std::map<std::string, int> name_counts_;
+  DimSet defined_;
+  /// Within `run_tasks_in_turn`, the index of those tasks.
+  std::optional<Symbol> inner_task_;
 };
 
 }  // namespace supple::loop

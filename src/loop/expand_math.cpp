@@ -134,6 +134,22 @@ Expr sinusoid(const Expr& expr) {
                 cast(operation(ScalarOp::Bitcast, {bits}, DType::F64), DType::F32));
 }
 
+/// `x / divisor` for a small odd divisor, correctly rounded and several times faster. The remainder of the
+/// first guess is exact, and no quotient by such a divisor lies near enough to a tie for the correction to
+/// miss. Zeros and infinities keep the first guess. It needs a multiply-add with one rounding.
+Expr quotient(const Expr& x, double divisor) {
+  const Expr inverse = real(1 / divisor);
+  const Expr guess = x * inverse;
+  const Expr rest = fma(guess, real(-divisor), x);
+  return select(less(real(0), operation(ScalarOp::Abs, {rest})), fma(rest, inverse, guess), guess);
+}
+
+bool is_small_odd(const Expr& divisor) {
+  constexpr double kLargest = 1024;
+  const double value = as_literal(divisor).value_or(Scalar::of_real(0)).real;
+  return value > 1 && value < kLargest && std::fmod(value, 2) == 1;
+}
+
 Expr expand(const Expr& expr, const Machine& machine) {
   if (expr->kind == ExprKind::Across) return fold_lanes(expr->op, expr->operands[0]);
   if (expr->kind != ExprKind::Apply || !is_float(expr->dtype)) return expr;
@@ -146,6 +162,9 @@ Expr expand(const Expr& expr, const Machine& machine) {
                 x->dtype);
   }
   if (expr->dtype != DType::F32) return expr;
+  const bool fuses = machine.vector_bytes >= 32 && expr->lanes > 1;
+  if (expr->op == ScalarOp::Div && fuses && is_small_odd(expr->operands[1]))
+    return quotient(x, as_literal(expr->operands[1]).value().real);
   switch (expr->op) {
     case ScalarOp::Exp: return exp(x, scales);
     case ScalarOp::Log: return log(x);

@@ -27,8 +27,8 @@ std::vector<Machine> known_machines() {
        .features = v4,
        .vector_bytes = 64,
        .vector_registers = 32,
-
-       .scales = true},
+       .scales = true,
+       .l2_bytes = 1 << 20},
       {.name = "aarch64", .architecture = "aarch64", .features = {"neon"}, .vector_registers = 32},
   };
 }
@@ -47,6 +47,10 @@ Machine with_byte_dots(Machine machine) {
 }
 
 }  // namespace
+
+std::int64_t turned(std::int64_t value, int knob) {
+  return std::max<std::int64_t>(knob >= 0 ? value << knob : value >> -knob, 1);
+}
 
 int Machine::lanes(DType dtype) const { return std::max(vector_bytes / std::max(size_of(dtype), 4), 1); }
 
@@ -80,6 +84,8 @@ RegisterTile choose_tile(const Machine& machine, DType dtype, std::optional<std:
   RegisterTile best{};
   double best_time = 0;
   for (int vectors = machine.vector_registers / 8; vectors >= 1; --vectors) {
+    if (machine.knobs.vectors > 0 && vectors != std::min(machine.knobs.vectors, machine.vector_registers / 8))
+      continue;
     // Beside the sums: one row of the right operand, a broadcast element of the left, and one to spare.
     const RegisterTile tile{std::min((machine.vector_registers - vectors - 2) / vectors, kMostRows), vectors,
                             lanes};

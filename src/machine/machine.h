@@ -8,6 +8,28 @@
 
 namespace supple {
 
+/// Departures from the schedules' own choices, which the tuner searches. 0 is no departure, and each step
+/// from there doubles or halves.
+struct Knobs {
+  /// The vectors in a row of a register tile. This one is a count.
+  int vectors = 0;
+  /// The part of a reduction that stays in L1.
+  int depth = 0;
+  /// The work in one task.
+  int task = 0;
+  /// The number of rows up to which a product takes its version for few rows.
+  int few = 0;
+  /// The memory that a tile of a loop nest, or a strip of a window fusion, touches.
+  int tile = 0;
+  /// The steps of a sequential loop in one tile.
+  int steps = 0;
+
+  bool operator==(const Knobs& other) const = default;
+};
+
+/// `value`, doubled or halved as a knob says, and at least 1.
+std::int64_t turned(std::int64_t value, int knob);
+
 /// What schedules and code generation need to know of a target.
 struct Machine {
   std::string name;
@@ -27,6 +49,10 @@ struct Machine {
   bool dots_bytes = false;
   /// Whether to tune for the CPU that is compiling.
   bool is_host = false;
+  /// The caches of one core, as they usually are on such machines.
+  std::int64_t l1_bytes = 32 << 10;
+  std::int64_t l2_bytes = 512 << 10;
+  Knobs knobs = {};
 
   /// As `find_machine` takes it: with the feature for dot products of bytes, if it has them.
   std::string full_name() const { return dots_bytes ? name + "+" + features.back() : name; }

@@ -17,6 +17,7 @@ const std::vector<const Operator*>& sorted_operators() {
                              estimator_operators,
                              experimental_operators,
                              indexing_operators,
+                             kernel_operators,
                              layer_operators,
                              microsoft_attention_operators,
                              microsoft_layer_operators,

@@ -28,6 +28,7 @@ std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> experimental_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> kernel_operators();
 std::span<const Operator> layer_operators();
 std::span<const Operator> microsoft_attention_operators();
 std::span<const Operator> microsoft_layer_operators();

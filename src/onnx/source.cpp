@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "kernel/text.h"
+#include "onnx/kernel_model.h"
+
 namespace supple::onnx {
 namespace {
 
@@ -50,7 +53,9 @@ Source::Source(const std::filesystem::path& path, ExternalFiles files)
 }
 
 Source::Source(std::shared_ptr<Storage> bytes, ExternalFiles files, const std::filesystem::path& folder)
-    : bytes_(std::move(bytes)), files_(std::move(files)), model_(proto::parse_model(text_of(*bytes_))) {
+    : bytes_(looks_like_kernel(text_of(*bytes)) ? kernel_model(text_of(*bytes)) : std::move(bytes)),
+      files_(std::move(files)),
+      model_(proto::parse_model(text_of(*bytes_))) {
   // The empty name stands for the model, as a file in that folder.
   if (!folder.empty()) path_ = folder / "";
 }

@@ -10,7 +10,7 @@ namespace supple::onnx {
 using ExternalFiles = std::map<std::string, std::shared_ptr<Storage>>;
 
 /// A parsed model, which any number of threads may import at once. Making one throws ModelError if the bytes
-/// are not a whole model.
+/// are neither a whole model nor the text of a kernel, which becomes a model of one node.
 class Source {
  public:
   /// Maps a file. Its external data lies beside it.

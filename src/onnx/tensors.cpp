@@ -108,6 +108,10 @@ DType dtype_of(int64_t data_type) {
   throw UnsupportedError(fmt::format("the element type {} is not supported", name));
 }
 
+int64_t data_type_of(DType dtype) {
+  return std::ranges::find(kTypeNames, dtype, parse_dtype) - kTypeNames.begin() + 1;
+}
+
 Tensor TensorLoader::load(const proto::Tensor& tensor) {
   const DType dtype = dtype_of(tensor.data_type);
   // A view of nothing checks the shape before any memory is taken for it.

@@ -11,6 +11,8 @@ namespace supple::onnx {
 /// The dtype with this number in `TensorProto.DataType`. Throws UnsupportedError for strings and complex
 /// numbers.
 DType dtype_of(int64_t data_type);
+/// The inverse.
+int64_t data_type_of(DType dtype);
 
 /// Turns the tensors of one model into host tensors, which view the model's files wherever they can.
 class TensorLoader {

@@ -4,6 +4,8 @@
 
 #include "graph/bytes.h"
 #include "graph/control.h"
+#include "graph/kernels.h"
+#include "graph/lowering.h"
 #include "graph/reshaping.h"
 #include "passes/inliner.h"
 #include "passes/placement.h"
@@ -78,7 +80,9 @@ class ProgramBuilder {
     for (size_t i = 0; i < inputs.size(); ++i) buffer_of_[graph.inputs()[i]->id] = inputs[i];
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Value value = graph.outputs()[i].value;
-      if (value->primitive->role() != Role::Stored) buffer_of_.emplace(value->id, outputs_[i]);
+      const bool is_written = value.as<Result>() != nullptr ? value->operands[0].as<Loops>() != nullptr
+                                                            : value->primitive->role() != Role::Stored;
+      if (is_written) buffer_of_.emplace(value->id, outputs_[i]);
     }
   }
 
@@ -140,7 +144,33 @@ class ProgramBuilder {
     program_.steps.push_back(std::move(step));
   }
 
+  void add_loops(ProgramStep step, Value value) {
+    const Loops& loops = *value.as<Loops>();
+    step.kernel = bound_kernel(loops.kernel, loops.sizes);
+    step.form = ProgramStep::Form::Loops;
+    for (FailureText& failure : step.kernel.failures) failure = blame(value, failure);
+    for (const Value& operand : value->operands) step.inputs.push_back(buffer_for(operand));
+    const auto add_temporary = [&](const KernelTensor& tensor) {
+      return add_buffer(
+          {ProgramBuffer::Kind::Temporary, "t" + std::to_string(program_.buffers.size()), tensor.type});
+    };
+    std::map<int64_t, int> picked;
+    for (const Value& user : users_[value->id]) {
+      const int64_t index = user.as<Result>()->index;
+      if (!buffer_of_.contains(user->id)) buffer_of_[user->id] = add_temporary(step.kernel.outputs[index]);
+      picked[index] = buffer_of_[user->id];
+    }
+    for (const KernelTensor& output : step.kernel.outputs) {
+      const auto found = picked.find(std::ssize(step.outputs));
+      step.outputs.push_back(found != picked.end() ? found->second : add_temporary(output));
+    }
+    for (const KernelTensor& temporary : step.kernel.temporaries)
+      step.outputs.push_back(add_temporary(temporary));
+    program_.steps.push_back(std::move(step));
+  }
+
   void add_control(ProgramStep step, Value value) {
+    if (value.as<Loops>() != nullptr) return add_loops(std::move(step), value);
     if (const auto* size = value.as<ResultSize>()) {
       step_of(value->operands[0])
           .control.value()
@@ -253,6 +283,7 @@ class ProgramBuilder {
   bool across_sources_;
   std::vector<int> outputs_;
   Program& program_;
+  std::vector<std::vector<Value>> users_ = users_of(graph_);
   /// The position of each control node's step.
   std::map<int, size_t> control_steps_;
   std::vector<FailureText> failures_;

@@ -15,9 +15,10 @@ std::string name_in(const std::vector<KernelTensor>& tensors, const std::vector<
 bool can_overwrite(const Program& program, int output, int input) {
   bool written = false;
   for (const ProgramStep& step : program.steps) {
-    // What a body or a routine reads of its operands, and when, is not known.
-    if ((step.control || !step.kernel.routine.empty()) && std::ranges::count(step.inputs, input) != 0)
-      return false;
+    // What a body, a routine or a loop reads of its operands, and when, is not known.
+    const bool is_opaque =
+        step.control || !step.kernel.routine.empty() || step.form != ProgramStep::Form::Group;
+    if (is_opaque && std::ranges::count(step.inputs, input) != 0) return false;
     const std::string target = name_in(step.kernel.outputs, step.outputs, output);
     const std::string source = name_in(step.kernel.inputs, step.inputs, input);
     // The statements of a kernel interleave, so only the writing one may read the input, and only in place.

@@ -1,7 +1,10 @@
 // From a model's source to native code.
 #include "driver/build.h"
+#include "language/call.h"
+#include "onnx/kernel_model.h"
 #include "onnx/operators.h"
 #include "python/bindings.h"
+#include "tools/tuner.h"
 
 namespace supple::python {
 namespace {
@@ -25,7 +28,19 @@ class BytesStorage final : public Storage {
 
 struct Options : BuildOptions {
   LoadOptions loading;
+  double tuning_seconds = 0;
 };
+
+/// Leaves records for the kernels of a graph, if that was asked for. The compilation then finds them.
+void tune(const Graph* graph, const Options& options) {
+  if (graph == nullptr || options.tuning_seconds <= 0) return;
+  CompileOptions compile = options.compile;
+  compile.target = options.targets.at(0);
+  tools::Tuned tuned = tools::tune(
+      *graph, compile,
+      {.seconds = options.tuning_seconds, .threads = options.loading.threads, .trusts_records = true});
+  tools::store_records(tuned);
+}
 
 /// Reads a `supple._options.Options`.
 Options read_options(nb::handle given) {
@@ -39,6 +54,7 @@ Options read_options(nb::handle given) {
   options.import.is_lenient = flag("is_lenient");
   CompileOptions& compile = options.compile;
   compile.fuse = flag("fuse");
+  compile.fuses_windows = flag("fuse_windows");
   compile.winograd = flag("winograd");
   compile.padding_mask = to_string(given.attr("padding_mask"));
   compile.precision = parse_dtype(to_string(given.attr("precision")));
@@ -48,6 +64,7 @@ Options read_options(nb::handle given) {
   for (const nb::handle target : nb::cast<nb::tuple>(given.attr("targets")))
     options.targets.push_back(to_string(target));
   options.uses_cache = flag("cache");
+  options.tuning_seconds = nb::cast<double>(given.attr("tuning_seconds"));
   options.loading.threads = nb::cast<int>(given.attr("threads"));
   return options;
 }
@@ -121,6 +138,29 @@ nb::dict describe_operators() {
   return operators;
 }
 
+/// The ranks of a kernel's inputs, and the type of each output. Its sizes are text in which `s1_0` is the
+/// first size of the second input.
+nb::tuple describe_kernel(const nb::bytes& text) {
+  const Kernel kernel = language::read_signature(to_string(text)).kernel;
+  nb::list ranks;
+  DimMap<Dim> sizes;
+  for (const KernelTensor& input : kernel.inputs) {
+    for (int axis = 0; axis < input.type.rank(); ++axis) {
+      if (Symbol::from(input.type.shape[axis]))
+        sizes.emplace(input.type.shape[axis],
+                      Symbol::size("s" + std::to_string(ranks.size()) + "_" + std::to_string(axis)));
+    }
+    ranks.append(input.type.rank());
+  }
+  nb::list outputs;
+  for (const KernelTensor& output : kernel.outputs) {
+    nb::list shape;
+    for (const Dim& size : output.type.shape) shape.append(substitute(size, sizes).str().c_str());
+    outputs.append(nb::make_tuple(std::string(long_name(output.type.dtype)).c_str(), shape));
+  }
+  return nb::make_tuple(ranks, outputs);
+}
+
 template <typename Texts>
 nb::list to_list(const Texts& texts) {
   nb::list list;
@@ -135,6 +175,7 @@ nb::tuple build_general(const onnx::Source& source, nb::handle given) {
   std::vector<std::string> undecided;
   {
     const LongWork work;
+    if (options.tuning_seconds > 0) tune(onnx::import_model(source, options.import).graph.get(), options);
     Built built = build(source, options);
     if (built.bundle) variant = std::make_unique<Variant>(std::move(*built.bundle), options.loading);
     undecided = built.undecided;
@@ -146,12 +187,14 @@ Variant* build_for(const onnx::Source& source, nb::handle given, const Call& cal
   const Options options = read_options(given);
   const LongWork work;
   onnx::Imported imported = onnx::specialize(source, options.import, call.arguments);
+  tune(imported.graph.get(), options);
   return new Variant(build_specialized(source, options, imported), options.loading, imported.boundary);
 }
 
 Variant* build_from_graph(const Graph& graph, nb::handle given) {
   const Options options = read_options(given);
   const LongWork work;
+  tune(&graph, options);
   return new Variant(build_graph(*rewrite(graph), options), options.loading);
 }
 
@@ -170,6 +213,11 @@ void bind_compiling(nb::module_& module) {
       .def("build", &build_general)
       .def("build_for", &build_for, nb::rv_policy::take_ownership);
   module.def("build_graph", &build_from_graph, nb::rv_policy::take_ownership);
+  module.def("kernel_model", [](const nb::bytes& text) {
+    const std::shared_ptr<Storage> model = onnx::kernel_model(to_string(text));
+    return nb::bytes(model->data(), model->size());
+  });
+  module.def("kernel_outputs", &describe_kernel);
   module.def("operators", &describe_operators);
   module.attr("newest_opset") = onnx::kNewestOpset;
   module.def("statistics", [] {

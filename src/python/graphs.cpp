@@ -1,5 +1,6 @@
 // Graphs, values and symbolic sizes, for the adapters of frameworks. A value must not outlive its graph.
 #include "graph/text.h"
+#include "language/call.h"
 #include "ops/basic.h"
 #include "python/bindings.h"
 #include "python/casters.h"
@@ -88,6 +89,10 @@ void bind_graphs(nb::module_& module) {
                       const std::string& dtype) { return ops::scalar(graph, value, dtype_named(dtype)); })
       .def("integer", [](Graph& graph, const Dim& value) { return ops::sizes(graph, {}, {value}); })
       .def("iota", [](Graph& graph, const Dim& count) { return ops::iota(graph, count); })
+      .def("kernel",
+           [](Graph& graph, const nb::bytes& text, const std::vector<Value>& operands) {
+             return language::call_kernel(graph, to_string(text), operands);
+           })
       .def("set_source", [](Graph& graph, const nb::bytes& source) { graph.set_source(to_string(source)); })
       .def("require_equal", [](Graph& graph, const Dim& a, const Dim& b,
                                const std::string& message) { graph.facts().require_equal(a, b, message); })

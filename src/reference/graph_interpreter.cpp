@@ -4,6 +4,7 @@
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "graph/control.h"
+#include "graph/kernels.h"
 #include "reference/reference.h"
 #include "shape/bounds.h"
 
@@ -90,6 +91,8 @@ class Interpreter {
         results[node.id] = run_branch(*choice, operands, sizes);
       } else if (const auto* loop = value.as<While>()) {
         results[node.id] = run_loop(*loop, operands, sizes);
+      } else if (const auto* loops = value.as<Loops>()) {
+        results[node.id] = run(bound_kernel(loops->kernel, loops->sizes), operands, sizes, mode_);
       } else {
         values[node.id] = run(value, operands, sizes, mode_);
       }

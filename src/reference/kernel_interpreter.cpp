@@ -186,40 +186,111 @@ class Block {
   std::unordered_map<const ExprNode*, Column> known_;
 };
 
-void execute(const Kernel& kernel, const Statement& general, const Tensors& tensors, const Bindings& sizes,
-             Mode mode) {
-  const Statement statement = substitute(general, sizes);
-  const Odometer steps(statement.ordered, sizes);
-  const Odometer points(statement.indices, sizes);
-  const Odometer terms(statement.reduced, sizes);
-  const DType dtype = statement.value->dtype;
-  const DType stored = tensors.at(statement.target).dtype();
+/// Calls `body` with each box into which `indices` fall. Those on which an extent among `all` depends take
+/// their values one at a time, in `point`.
+void for_boxes(std::span<const Symbol> indices, std::span<const Symbol> all, Bindings& point,
+               const std::function<void(const Odometer&)>& body) {
+  const auto decides = [&](const Symbol& index) {
+    return std::ranges::any_of(all, [&](const Symbol& other) { return depends_on(other.extent(), index); });
+  };
+  if (std::ranges::none_of(indices, decides)) return body(Odometer({indices.begin(), indices.end()}, point));
+  const int64_t extent = substitute(indices[0].extent(), point).constant_term();
+  for (int64_t value = 0; value < extent; ++value) {
+    point[indices[0]] = value;
+    for_boxes(indices.subspan(1), all, point, body);
+  }
+  point.erase(indices[0]);
+}
 
-  for (int64_t step = 0; step < steps.count(); ++step) {
-    for (int64_t first = 0; first < points.count(); first += kBlock) {
-      const auto count = static_cast<size_t>(std::min(kBlock, points.count() - first));
-      Integers positions(count);
-      std::ranges::generate(positions, [next = first]() mutable { return next++; });
-      Block outer(kernel, tensors, mode, count);
-      steps.fill(Integers(count, step), outer.indices);
-      points.fill(positions, outer.indices);
+class Executor {
+ public:
+  Executor(const Kernel& kernel, const Tensors& tensors, Mode mode)
+      : kernel_(kernel), tensors_(tensors), mode_(mode) {}
 
-      Column results = statement.reduction ? Column(count, identity_of(*statement.reduction, dtype))
-                                           : outer.value_of(statement.value);
-      for (int64_t term = 0; statement.reduction && term < terms.count(); ++term) {
-        Block inner(kernel, tensors, mode, count);
-        inner.indices = outer.indices;
-        terms.fill(Integers(count, term), inner.indices);
-        const Column& values = inner.value_of(statement.value);
-        for (size_t i = 0; i < count; ++i) {
-          results[i] = evaluate(*statement.reduction, std::array{results[i], values[i]}, dtype, dtype);
-        }
+  void run(Statements statements, size_t depth) {
+    for (const Statements nest : nests_of(statements, depth)) {
+      if (nest[0].ordered.size() == depth) {
+        run(nest[0]);
+        continue;
       }
-      const std::vector<std::byte*> targets = outer.addresses(statement.target, statement.subscripts);
-      for (size_t i = 0; i < count; ++i) store_scalar(targets[i], stored, results[i]);
+      const Symbol& index = nest[0].ordered[depth];
+      const int64_t extent = substitute(index.extent(), point_).constant_term();
+      for (int64_t value = 0; value < extent; ++value) {
+        point_[index] = value;
+        run(nest, depth + 1);
+      }
+      point_.erase(index);
     }
   }
-}
+
+ private:
+  Block block_at(size_t count) const {
+    Block block(kernel_, tensors_, mode_, count);
+    for (const auto& [index, value] : point_)
+      block.indices[index] = Column(count, Scalar::of_integer(value.constant_term()));
+    return block;
+  }
+
+  Column reduce(const Statement& statement, const Block& outer, size_t count) {
+    const DType dtype = statement.value->dtype;
+    Column results(count, identity_of(statement.reduction.value(), dtype));
+    for_boxes(statement.reduced, statement.reduced, point_, [&](const Odometer& terms) {
+      for (int64_t term = 0; term < terms.count(); ++term) {
+        Block inner = block_at(count);
+        inner.indices.insert(outer.indices.begin(), outer.indices.end());
+        terms.fill(Integers(count, term), inner.indices);
+        const Column& values = inner.value_of(statement.value);
+        for (size_t i = 0; i < count; ++i)
+          results[i] = evaluate(*statement.reduction, std::array{results[i], values[i]}, dtype, dtype);
+      }
+    });
+    return results;
+  }
+
+  void run(const Statement& statement) {
+    const DType dtype = statement.value->dtype;
+    const DType stored = tensors_.at(statement.target).dtype();
+    const auto is_plain = [](const Expr& subscript) {
+      return as_dim(subscript) != nullptr && (subscript->dim.is_constant() || Symbol::from(subscript->dim));
+    };
+    const auto subscripts = [&](const Symbol& index) {
+      return std::ranges::count(statement.subscripts, index, [](const Expr& at) { return at->dim; }) > 0;
+    };
+    const bool may_collide = statement.reduction && !(std::ranges::all_of(statement.subscripts, is_plain) &&
+                                                      std::ranges::all_of(statement.indices, subscripts));
+    const bool waits = may_collide || reads(statement, statement.target);
+    std::map<std::byte*, Scalar> waiting;
+    for_boxes(statement.indices, statement.loops(), point_, [&](const Odometer& points) {
+      for (int64_t first = 0; first < points.count(); first += kBlock) {
+        const auto count = static_cast<size_t>(std::min(kBlock, points.count() - first));
+        Integers positions(count);
+        std::ranges::generate(positions, [next = first]() mutable { return next++; });
+        Block block = block_at(count);
+        points.fill(positions, block.indices);
+        const Column results =
+            statement.reduction ? reduce(statement, block, count) : block.value_of(statement.value);
+        const std::vector<std::byte*> targets = block.addresses(statement.target, statement.subscripts);
+        for (size_t i = 0; i < count; ++i) {
+          if (!waits) {
+            store_scalar(targets[i], stored, results[i]);
+          } else if (const auto [entry, is_new] = waiting.emplace(targets[i], results[i]); !is_new) {
+            entry->second =
+                statement.reduction
+                    ? evaluate(*statement.reduction, std::array{entry->second, results[i]}, dtype, dtype)
+                    : results[i];
+          }
+        }
+      }
+    });
+    for (const auto& [address, value] : waiting) store_scalar(address, stored, value);
+  }
+
+  const Kernel& kernel_;
+  const Tensors& tensors_;
+  Mode mode_;
+  /// The indices that have one value for now.
+  Bindings point_;
+};
 
 }  // namespace
 
@@ -236,7 +307,7 @@ std::vector<Tensor> run(const Kernel& kernel, const std::vector<Tensor>& inputs,
     }
   }
   if (!kernel.routine.empty()) run_routine(kernel.routine, inputs, tensors[kernel.outputs[0].name]);
-  for (const Statement& statement : kernel.statements) execute(kernel, statement, tensors, sizes, mode);
+  Executor(kernel, tensors, mode).run(rebind(kernel, sizes).statements, 0);
   std::vector<Tensor> outputs;
   for (const KernelTensor& output : kernel.outputs) outputs.push_back(tensors[output.name]);
   return outputs;

@@ -1,5 +1,7 @@
 #include "schedule/contraction.h"
 
+#include <algorithm>
+
 #include "shape/bounds.h"
 
 namespace supple::schedule {
@@ -40,7 +42,74 @@ bool multiplies(const Expr& term) {
   return term->kind == ExprKind::Apply && (term->op == ScalarOp::Mul || is_byte_dot(term->op));
 }
 
+/// The largest parts of `expr`, other than literals, that are `wanted`.
+void collect_largest(const Expr& expr, const std::function<bool(const Expr&)>& wanted,
+                     std::map<const ExprNode*, Expr>& seen, std::vector<Expr>& parts) {
+  if (as_literal(expr) || !seen.emplace(expr.get(), expr).second) return;
+  if (expr->kind != ExprKind::Apply || wanted(expr)) return parts.push_back(expr);
+  for (const Expr& operand : expr->operands) collect_largest(operand, wanted, seen, parts);
+}
+
+/// The term as arithmetic on one operand that does not vary along the columns, and one that does not vary
+/// along some other index that the first does.
+std::optional<std::pair<Expr, Expr>> find_operands(const Nest& nest, bool needs_rows) {
+  const Symbol& column = nest.indices.back();
+  std::vector<Symbol> rows = nest.indices;
+  visit(nest.term, [&](const Expr& part) {
+    if (part->kind == ExprKind::Load && depends_on(part, column))
+      std::erase_if(rows, [&](const Symbol& index) { return depends_on(part, index); });
+  });
+  const auto is_in_rows = [&](const Expr& part) {
+    return std::ranges::any_of(rows, [&](const Symbol& index) { return depends_on(part, index); });
+  };
+  const auto is_operand = [&](const Expr& part) {
+    return part.get() != nest.term.get() && (!depends_on(part, column) || !is_in_rows(part));
+  };
+  std::map<const ExprNode*, Expr> seen;
+  std::vector<Expr> parts;
+  collect_largest(nest.term, is_operand, seen, parts);
+  if (parts.size() != 2) return std::nullopt;
+  if (depends_on(parts[0], column)) std::swap(parts[0], parts[1]);
+  const auto is_reduced = [&](const Expr& part) {
+    return part->dtype == nest.term->dtype &&
+           std::ranges::any_of(nest.reduced, [&](const Symbol& index) { return depends_on(part, index); });
+  };
+  if (depends_on(parts[0], column) || !depends_on(parts[1], column) || is_in_rows(parts[1]) ||
+      (needs_rows && !is_in_rows(parts[0])) || !std::ranges::all_of(parts, is_reduced))
+    return std::nullopt;
+  return std::pair(parts[0], parts[1]);
+}
+
+/// Whether a step of the reduction moves some load by no more than a few columns.
+bool has_sliding_load(const Nest& nest) {
+  constexpr int64_t kLongestSlide = 8;
+  const Symbol& column = nest.indices.back();
+  return contains(nest.term, [&](const Expr& part) {
+    if (part->kind != ExprKind::Load) return false;
+    const auto step = [&](const Symbol& index) {
+      return std::abs(stride_along(part->operands[0], index).value_or(0).constant().value_or(0));
+    };
+    return step(column) > 0 && step(column) <= kLongestSlide &&
+           std::ranges::any_of(nest.reduced, [&](const Symbol& index) {
+             return step(index) > 0 && step(index) <= kLongestSlide &&
+                    !is_at_most(column.extent() * step(column), step(index)) &&
+                    !is_at_most(index.extent() * step(index), step(column));
+           });
+  });
+}
+
 }  // namespace
+
+Expr Contraction::term(const Expr& other_left, const Expr& other_right) const {
+  std::map<const ExprNode*, Expr> rebuilt = {{left.get(), other_left}, {right.get(), other_right}};
+  const std::function<Expr(const Expr&)> rebuild = [&](const Expr& expr) {
+    if (const auto found = rebuilt.find(expr.get()); found != rebuilt.end()) return found->second;
+    std::vector<Expr> operands;
+    for (const Expr& operand : expr->operands) operands.push_back(rebuild(operand));
+    return rebuilt[expr.get()] = with_operands(expr, operands);
+  };
+  return rebuild(nest.term);
+}
 
 bool Contraction::right_is_contiguous_along(const Symbol& index) const {
   return right->kind == ExprKind::Load && as_dim(right->operands[0]) != nullptr &&
@@ -84,15 +153,23 @@ Expr Contraction::main_load(const loop::Function& function) const {
 }
 
 std::optional<Contraction> as_contraction(const Nest& original, const Machine& machine) {
-  if (original.reduction != ScalarOp::Add || original.reduced.empty() || original.indices.empty())
-    return std::nullopt;
+  if (original.reduced.empty() || original.indices.empty()) return std::nullopt;
   Nest nest = merge_reduced(original);
-  if (!multiplies(nest.term) || is_half(nest.term->dtype)) return std::nullopt;
-  const int64_t period = split_blocks(nest);
-  const Expr& left = nest.term->operands[0];
-  const Expr& right = nest.term->operands[1];
-  const Symbol& column = nest.indices.back();
-  if (depends_on(left, column) || !depends_on(right, column)) return std::nullopt;
+  if (is_half(nest.term->dtype) || nest.term->dtype == DType::Bool) return std::nullopt;
+  const Symbol column = nest.indices.back();
+  const bool is_plain = nest.reduction == ScalarOp::Add && multiplies(nest.term) &&
+                        !depends_on(nest.term->operands[0], column) &&
+                        depends_on(nest.term->operands[1], column);
+  const int64_t period = is_plain ? split_blocks(nest) : 1;
+  const bool slides = has_sliding_load(nest);
+  if (!is_plain) nest.term = share_repeats(nest.term);
+  const auto operands =
+      is_plain ? std::pair(nest.term->operands[0], nest.term->operands[1]) : find_operands(nest, !slides);
+  if (!operands) return std::nullopt;
+  const auto& [left, right] = *operands;
+  // A window is short, so the channels before it make a better depth.
+  std::vector<Symbol> reduced = nest.reduced;
+  if (slides) std::rotate(reduced.begin(), reduced.begin() + 1, reduced.end());
 
   Contraction contraction{.nest = nest,
                           .left = left,
@@ -100,12 +177,13 @@ std::optional<Contraction> as_contraction(const Nest& original, const Machine& m
                           .batch = {},
                           .rows = {},
                           .column = column,
-                          .taps = {nest.reduced.begin(), nest.reduced.end() - 1},
-                          .depth = nest.reduced.back(),
+                          .taps = {reduced.begin(), reduced.end() - 1},
+                          .depth = reduced.back(),
                           .tile = choose_tile(machine, nest.term->dtype, column.extent().constant()),
-                          .period = period};
+                          .period = period,
+                          .slides = slides};
   // Without an instruction for them, bytes are widened in registers that the sums would take.
-  if (nest.term->op != ScalarOp::Mul && !machine.dots_bytes)
+  if (is_byte_dot(nest.term->op) && !machine.dots_bytes)
     contraction.tile.rows = std::min(contraction.tile.rows, 4);
   for (const Symbol& index : std::span(nest.indices).first(nest.indices.size() - 1)) {
     (depends_on(right, index) ? contraction.batch : contraction.rows).push_back(index);

@@ -2,10 +2,11 @@
 
 #include "schedule/nest.h"
 
-// Recognises sums of products: matrix multiplication and convolution.
+// Recognises reductions that reuse both operands: matrix products and convolutions, and also distances or
+// shortest paths.
 namespace supple::schedule {
 
-/// A nest seen as `result[batch, row, column] = sum over taps and depth of left * right`.
+/// A nest seen as `result[batch, row, column] = reduction over taps and depth of term(left, right)`.
 struct Contraction {
   Nest nest;
   Expr left;
@@ -21,7 +22,11 @@ struct Contraction {
   RegisterTile tile;
   /// The steps of the depth that share each element of the main load.
   int64_t period = 1;
+  /// Whether a step of the reduction moves `right` along the columns.
+  bool slides = false;
 
+  /// The nest's term, with other operands.
+  Expr term(const Expr& other_left, const Expr& other_right) const;
   Dim row_count() const { return product(extents_of(rows)); }
   /// Whether `right` is a plain load, contiguous along `index`.
   bool right_is_contiguous_along(const Symbol& index) const;

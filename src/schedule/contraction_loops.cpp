@@ -112,7 +112,9 @@ class ContractionEmitter {
   /// The most steps in a block, which stays in L1 while the tiles pass over it.
   int64_t most_depth() const {
     constexpr int64_t kBlockBytes = 32 << 10;
-    return std::clamp<int64_t>(kBlockBytes / (width_ * size_of(dtype_)) / 16 * 16, 32, 512);
+    return turned(std::clamp<int64_t>(kBlockBytes / (width_ * size_of(dtype_)) / 16, 2, 32),
+                  machine_.knobs.depth) *
+           16;
   }
 
   /// Whether the right operand is copied from where neighbouring taps are neighbours, as they are in the
@@ -165,7 +167,7 @@ class ContractionEmitter {
     return min(choose(splits_rows(threads), ceil_div(wanted, threads) * threads, wanted), tiles);
   }
 
-  int64_t most_tiles() const { return machine_.lanes() == 1 ? 1 : 32; }
+  int64_t most_tiles() const { return machine_.lanes() == 1 ? 1 : turned(32, machine_.knobs.task); }
 
   /// Fixes the batch and the block of rows for the running task, and returns its panel.
   Dim choose_task(const Dim& panels, const Dim& threads) {
@@ -399,7 +401,8 @@ class ContractionEmitter {
     TilePass pass{
         .tile = {height, c_.tile.vectors, c_.tile.lanes},
         .dtype = dtype_,
-        .term = c_.nest.term->op,
+        .reduction = c_.nest.reduction.value(),
+        .term = [&](const Expr& left, const Expr& right) { return c_.term(left, right); },
         .taps = block.taps,
         .depth = block.depth,
         .unrolled = steps_per_iteration(height),

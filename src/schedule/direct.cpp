@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/interior.h"
 #include "schedule/reduction.h"
 #include "schedule/transposition.h"
 #include "shape/bounds.h"
@@ -41,6 +42,22 @@ void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& bui
   });
 }
 
+/// For a nest with one index left. One loop serves both edges.
+void emit_split(const Nest& line, const Machine& machine, loop::Builder& builder) {
+  const std::optional<Interior> interior = find_interior(line);
+  if (!interior) return emit_pointwise(line, machine, builder);
+  const Symbol& index = line.indices[0];
+  const Dim start = builder.let_size("start", interior->start);
+  const Dim count = builder.let_size("count", interior->end - interior->start);
+  emit_pointwise(restrict_index(interior->nest, 0, start, count), machine, builder);
+  builder.repeat("edge", index.extent() - count, [&](const Dim& number) {
+    const Nest edge =
+        fix(line, {index},
+            {builder.let_index("edge", number + count * is_less(start, number + 1), index.extent())});
+    builder.store(edge.buffer, edge.offset, edge.value);
+  });
+}
+
 }  // namespace
 
 void for_points(std::span<const Symbol> indices, loop::Builder& builder,
@@ -65,6 +82,9 @@ void for_outer(const Nest& nest, size_t count, loop::Builder& builder,
 
 void emit_loops(const Nest& nest, const Machine& machine, loop::Builder& builder) {
   if (nest.reduction) return emit_reduction(nest, machine, builder);
+  if (machine.lanes() > 1 && find_interior(nest))
+    return for_outer(nest, nest.indices.size() - 1, builder,
+                     [&](const Nest& line) { emit_split(line, machine, builder); });
   const std::optional<Nest> transposed = as_transposition(nest, machine);
   if (!transposed) return emit_pointwise(nest, machine, builder);
   for_outer(*transposed, transposed->indices.size() - 2, builder,
@@ -86,7 +106,7 @@ void emit_tasks(const Nest& original, const Machine& machine, loop::Builder& bui
     const Dim extent = nest.indices[position].extent();
     const bool in_vectors = back == 1 ? !nest.reduction || !reduces_along_rows(nest) : transposed.has_value();
     const int64_t unit = in_vectors ? lanes * (back == 1 ? 4 : 1) : 1;
-    const int64_t budget = lanes == 1 ? 1 : kTaskElements;
+    const int64_t budget = lanes == 1 ? 1 : turned(kTaskElements, machine.knobs.task);
     const Dim size = max(floor_div(budget, inner * unit), 1) * unit;
     blocks[position] = is_at_most(extent, size) ? max(extent, 1) : size;
     inner = inner * max(min(extent, size), 1);

@@ -229,6 +229,13 @@ Dim Nest::work(int lanes) const {
   return floor_div(product(extents_of(indices)) * product(extents_of(ordered)) * each, busy);
 }
 
+Nest as_reduction(Nest nest) {
+  nest.term = nest.value;
+  nest.value = loop::variable(kTotal, nest.term->dtype);
+  widen_total(nest);
+  return nest;
+}
+
 Nest substitute(Nest nest, const DimMap<Dim>& replacements) {
   for (Expr* expr : {&nest.term, &nest.offset, &nest.value}) {
     if (*expr) *expr = substitute(*expr, replacements);

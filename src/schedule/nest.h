@@ -29,6 +29,8 @@ struct Nest {
   Dim work(int lanes) const;
 };
 
+/// The nest that reduces what `nest.value` is, and stores the result.
+Nest as_reduction(Nest nest);
 /// The nest with symbols replaced in its expressions. Its lists of indices are unchanged.
 Nest substitute(Nest nest, const DimMap<Dim>& replacements);
 /// The nest at one value of each of the given parallel indices.

@@ -33,7 +33,7 @@ void emit_step(const TilePass& pass, const std::vector<Expr>& sums,
     builder.assign(element, loop::load(left[row].buffer, pass.dtype, step * left[row].stride));
     for (size_t vector = 0; vector < right.size(); ++vector) {
       const Expr& sum = sums[(row * right.size()) + vector];
-      builder.assign(sum, accumulate(ScalarOp::Add, sum, operation(pass.term, {element, right[vector]})));
+      builder.assign(sum, accumulate(pass.reduction, sum, pass.term(element, right[vector])));
     }
   }
 }
@@ -41,9 +41,10 @@ void emit_step(const TilePass& pass, const std::vector<Expr>& sums,
 void store_sums(const TilePass& pass, const std::vector<Expr>& sums, bool adds, loop::Builder& builder) {
   for (int64_t i = 0; i < std::ssize(sums); ++i) {
     const Dim offset = pass.sums_offset + i * pass.tile.lanes;
-    builder.store(
-        pass.sums, offset,
-        adds ? sums[i] + loop::load_vector(pass.sums, pass.dtype, offset, pass.tile.lanes) : sums[i]);
+    builder.store(pass.sums, offset,
+                  adds ? operation(pass.reduction, {sums[i], loop::load_vector(pass.sums, pass.dtype, offset,
+                                                                               pass.tile.lanes)})
+                       : sums[i]);
   }
 }
 
@@ -54,7 +55,7 @@ void emit_tile_pass(const TilePass& pass, loop::Builder& builder) {
     std::vector<Expr> sums;
     for (int i = 0; i < pass.tile.rows * pass.tile.vectors; ++i) {
       sums.push_back(loop::variable(builder.fresh("sum"), pass.dtype, pass.tile.lanes));
-      builder.assign(sums.back(), literal(0.0, pass.dtype));
+      builder.assign(sums.back(), literal(identity_of(pass.reduction, pass.dtype), pass.dtype));
     }
     builder.repeat("tap", pass.taps, [&](const Dim& tap) {
       const std::vector<TilePass::LeftRow> left = pass.left(tap);

@@ -27,8 +27,9 @@ struct TilePass {
 
   RegisterTile tile;
   DType dtype;
-  /// What makes a term of an element of each operand.
-  ScalarOp term;
+  ScalarOp reduction;
+  /// Makes a term of an element of each operand.
+  std::function<Expr(const Expr& left, const Expr& right)> term;
   Dim taps;
   Dim depth;
   /// The steps in one iteration, which must divide `depth`.

@@ -99,7 +99,7 @@ class RunEmitter {
     if (product && product->right_is_packed(builder_.function())) return RightAccess::Packed;
     if (!product || !product->batch.empty() || !product->taps.empty()) return RightAccess::Staged;
     nest = product->nest;
-    nest.term = operation(nest.term->op, {product->left, pack_right(*product, machine_, builder_)});
+    nest.term = product->term(product->left, pack_right(*product, machine_, builder_));
     return RightAccess::Cached;
   }
 

@@ -5,6 +5,7 @@
 #include "schedule/pixel_tiles.h"
 #include "schedule/routines.h"
 #include "schedule/rows.h"
+#include "schedule/sliding_tiles.h"
 
 namespace supple::schedule {
 namespace {
@@ -14,92 +15,100 @@ constexpr int64_t kFewestRowsToStage = 3;
 /// A load and a conversion. Every tile can afford to widen such a weight for itself.
 constexpr int kCheapestFormula = 2;
 
-/// Builds the versions of one kernel.
-class Scheduler {
- public:
-  Scheduler(const Kernel& kernel, const Symbol& threads, const Machine& machine)
-      : threads_(threads), machine_(machine) {
-    loop::Builder builder(blank_);
-    nested_ = make_nests(kernel, machine, builder);
-    blank_.sizes = kernel.size_symbols();
-    blank_.sizes.push_back(threads);
-    for (const Nest& nest : nested_.nests) blank_.work = blank_.work + nest.work(machine.lanes());
-    blank_.work = blank_.work * product(extents_of(nested_.rows));
-  }
-
-  std::vector<loop::Version> run() {
-    const Nest& nest = nested_.nests.front();
-    if (nested_.block) {
-      add_block_versions();
-    } else if (nested_.nests.size() > 1) {
-      add_version(1, [&](loop::Builder& builder) { emit_row_tasks(nested_, machine_, builder); });
-    } else if (const std::optional<PixelTiles> groups = as_narrow_groups(nest, machine_)) {
-      add_version(1, [&](loop::Builder& builder) { emit_pixel_tiles(*groups, machine_, builder); });
-    } else if (const std::optional<Contraction> contraction = as_contraction(nest, machine_)) {
-      add_contraction_versions(*contraction);
-    } else if (const std::optional<PixelTiles> tiles = as_pixel_tiles(nest, machine_)) {
-      add_version(1, [&](loop::Builder& builder) { emit_pixel_tiles(*tiles, machine_, builder); });
-    } else {
-      add_direct_version(1);
-    }
-    return std::move(versions_);
-  }
-
- private:
-  void add_version(const Dim& condition, const std::function<void(loop::Builder&)>& emit) {
-    if (condition == 0 || (!versions_.empty() && versions_.back().condition == 1)) return;
-    loop::Builder builder(versions_.emplace_back(loop::Version{condition, blank_}).function);
-    emit(builder);
-  }
-
-  void add_direct_version(const Dim& condition) {
-    add_version(condition, [&](loop::Builder& builder) {
-      emit_tasks(simplify_indices(nested_.nests.front()), machine_, builder);
-    });
-  }
-
-  void add_contraction_versions(const Contraction& contraction) {
-    const auto add = [&](const Dim& condition, RightAccess access) {
-      add_version(condition, [&](loop::Builder& builder) {
-        emit_contraction(contraction, access, threads_, machine_, builder);
-      });
-    };
-    const Dim rows = contraction.row_count();
-    if (contraction.right_is_packed(blank_)) {
-      add(cost_of(contraction.right) <= kCheapestFormula ? 1 : is_less(rows, contraction.tile.rows + 1),
-          RightAccess::Packed);
-      return add(1, RightAccess::Decoded);
-    }
-    // Copying the right operand costs as much as a few rows of arithmetic.
-    if (machine_.lanes() > 1 && contraction.right_is_contiguous_along(contraction.column)) {
-      add(is_less(rows, 2 * contraction.tile.rows + 1), RightAccess::InPlace);
-    } else if (contraction.right_is_contiguous_along(contraction.depth)) {
-      add_direct_version(is_less(rows, kFewestRowsToStage));
-    }
-    add(1, RightAccess::Staged);
-  }
-
-  void add_block_versions() {
-    const Dim few =
-        shares_right_operands(nested_) ? is_less(nested_.rows.back().extent(), kFewestRowsToStage) : 1;
-    add_version(few, [&](loop::Builder& builder) { emit_row_tasks(nested_, machine_, builder); });
-    add_version(1, [&](loop::Builder& builder) { emit_block_tasks(nested_, threads_, machine_, builder); });
-  }
-
-  const Symbol& threads_;
-  const Machine& machine_;
-  /// The signature and temporaries that every version starts from.
-  loop::Function blank_;
-  NestedKernel nested_;
-  std::vector<loop::Version> versions_;
+/// A way to split a kernel into tasks and write their loops. The first whose condition is not 0 is taken.
+struct Way {
+  Dim condition;
+  std::function<void(loop::Builder&)> emit;
 };
+
+Way direct_way(const Dim& condition, const Nest& nest, const Machine& machine) {
+  return {condition,
+          [nest, &machine](loop::Builder& builder) { emit_tasks(simplify_indices(nest), machine, builder); }};
+}
+
+std::vector<Way> contraction_ways(const Contraction& contraction, const Nest& nest,
+                                  const loop::Function& function, const Dim& threads,
+                                  const Machine& machine) {
+  const auto way = [&](const Dim& condition, RightAccess access) {
+    return Way{condition, [=, &machine](loop::Builder& builder) {
+                 emit_contraction(contraction, access, threads, machine, builder);
+               }};
+  };
+  if (slides(contraction, machine))
+    return {
+        {1, [=, &machine](loop::Builder& builder) { emit_sliding_tiles(contraction, machine, builder); }}};
+  const Dim rows = contraction.row_count();
+  if (contraction.right_is_packed(function)) {
+    return {way(cost_of(contraction.right) <= kCheapestFormula ? 1 : is_less(rows, contraction.tile.rows + 1),
+                RightAccess::Packed),
+            way(1, RightAccess::Decoded)};
+  }
+  // Copying the right operand costs as much as a few rows of arithmetic.
+  const Way staged = way(1, RightAccess::Staged);
+  if (machine.lanes() > 1 && contraction.right_is_contiguous_along(contraction.column))
+    return {way(is_less(rows, turned(int64_t{2} * contraction.tile.rows, machine.knobs.few) + 1),
+                RightAccess::InPlace),
+            staged};
+  if (contraction.right_is_contiguous_along(contraction.depth))
+    return {direct_way(is_less(rows, turned(kFewestRowsToStage, machine.knobs.few)), nest, machine), staged};
+  return {staged};
+}
+
+std::vector<Way> nest_ways(const Nest& nest, const loop::Function& function, const Dim& threads,
+                           const Machine& machine) {
+  std::optional<PixelTiles> tiles = as_narrow_groups(nest, machine);
+  if (const std::optional<Contraction> contraction = tiles ? std::nullopt : as_contraction(nest, machine))
+    return contraction_ways(*contraction, nest, function, threads, machine);
+  if (!tiles) tiles = as_pixel_tiles(nest, machine);
+  if (!tiles) return {direct_way(1, nest, machine)};
+  return {{1, [own = *tiles, &machine](loop::Builder& builder) { emit_pixel_tiles(own, machine, builder); }}};
+}
+
+std::vector<Way> kernel_ways(const NestedKernel& nested, const loop::Function& function, const Dim& threads,
+                             const Machine& machine) {
+  const auto in_rows = [&](loop::Builder& builder) { emit_row_tasks(nested, machine, builder); };
+  if (!nested.block)
+    return nested.nests.size() > 1 ? std::vector<Way>{{1, in_rows}}
+                                   : nest_ways(nested.nests[0], function, threads, machine);
+  return {
+      {shares_right_operands(nested) ? is_less(nested.rows.back().extent(), kFewestRowsToStage) : 1, in_rows},
+      {1, [&, threads](loop::Builder& builder) { emit_block_tasks(nested, threads, machine, builder); }}};
+}
+
+void emit_first_of(std::span<const Way> ways, loop::Builder& builder) {
+  builder.when(
+      less(Dim(0), ways[0].condition), [&] { builder.run_tasks_in_turn([&] { ways[0].emit(builder); }); },
+      [&] { emit_first_of(ways.subspan(1), builder); });
+}
 
 }  // namespace
 
 std::vector<loop::Version> schedule_kernel(const Kernel& kernel, const Symbol& threads,
                                            const Machine& machine) {
   if (!kernel.routine.empty()) return {{1, emit_routine(kernel, machine)}};
-  return Scheduler(kernel, threads, machine).run();
+  // The signature and temporaries that every version starts from.
+  loop::Function blank;
+  loop::Builder declarations(blank);
+  const NestedKernel nested = make_nests(kernel, machine, declarations);
+  blank.sizes = kernel.size_symbols();
+  blank.sizes.push_back(threads);
+  for (const Nest& nest : nested.nests) blank.work = blank.work + nest.work(machine.lanes());
+  blank.work = blank.work * product(extents_of(nested.rows));
+
+  std::vector<loop::Version> versions;
+  for (const Way& way : kernel_ways(nested, blank, threads, machine)) {
+    if (way.condition == 0) continue;
+    loop::Builder builder(versions.emplace_back(loop::Version{way.condition, blank}).function);
+    way.emit(builder);
+    if (way.condition == 1) break;
+  }
+  return versions;
+}
+
+void emit_within_task(const Nest& nest, const Machine& machine, loop::Builder& builder) {
+  if (!nest.reduction && !as_pixel_tiles(nest, machine))
+    return emit_loops(simplify_indices(nest), machine, builder);
+  emit_first_of(nest_ways(nest, builder.function(), 1, machine), builder);
 }
 
 }  // namespace supple::schedule

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "kernel/kernel.h"
-#include "loop/loop.h"
-#include "machine/machine.h"
+#include "schedule/nest.h"
 
 namespace supple::schedule {
 
@@ -12,5 +10,8 @@ namespace supple::schedule {
 /// such that share their leading indices and read one another only within a row.
 std::vector<loop::Version> schedule_kernel(const Kernel& kernel, const Symbol& threads,
                                            const Machine& machine);
+
+/// Appends all the loops of a nest, by the same templates, as a part of one task.
+void emit_within_task(const Nest& nest, const Machine& machine, loop::Builder& builder);
 
 }  // namespace supple::schedule

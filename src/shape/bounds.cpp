@@ -92,7 +92,58 @@ class Prover {
   int steps_left_ = 64;
 };
 
+/// The divisor, if `dim` is known to be a remainder by one that is free of `symbol`.
+std::optional<Dim> modulus_of(const Dim& dim, const Symbol& symbol) {
+  for (const Term& term : dim.terms()) {
+    for (const AtomPointer& atom : term.factors) {
+      if (atom->kind == Atom::Kind::FloorDiv && !depends_on(atom->arguments[1], symbol) &&
+          dim == atom->arguments[0] - atom->arguments[1] * Dim(atom))
+        return atom->arguments[1];
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Dim> bound_over(const Atom& atom, End end, const Symbol& symbol, const Dim& low,
+                              const Dim& high) {
+  if (atom.kind == Atom::Kind::Symbol) return end == End::Least ? low : high;
+  if (atom.kind == Atom::Kind::Broadcast ||
+      (atom.kind == Atom::Kind::FloorDiv && depends_on(atom.arguments[1], symbol)))
+    return std::nullopt;
+  std::vector<Dim> arguments;
+  for (const Dim& argument : atom.arguments) {
+    const std::optional<Dim> bound = bound_over(argument, end, symbol, low, high);
+    if (!bound) return std::nullopt;
+    arguments.push_back(*bound);
+  }
+  return apply_atom(atom.kind, arguments);
+}
+
 }  // namespace
+
+std::optional<Dim> bound_over(const Dim& dim, End end, const Symbol& symbol, const Dim& low,
+                              const Dim& high) {
+  if (!depends_on(dim, symbol)) return dim;
+  const End other = end == End::Least ? End::Most : End::Least;
+  if (const std::optional<Dim> stride = stride_of(dim, symbol);
+      stride && (is_nonnegative(*stride) || is_nonnegative(-*stride)))
+    return dim + *stride * (((is_nonnegative(*stride) ? end : other) == End::Least ? low : high) - symbol);
+  if (const std::optional<Dim> modulus = modulus_of(dim, symbol)) return end == End::Least ? 0 : *modulus - 1;
+  Dim sum = dim.constant_term();
+  for (Term term : dim.terms()) {
+    const auto varies = [&](const AtomPointer& factor) { return depends_on(Dim(factor), symbol); };
+    const auto found = std::ranges::find_if(term.factors, varies);
+    const AtomPointer atom = found == term.factors.end() ? nullptr : *found;
+    if (std::erase_if(term.factors, varies) > 1) return std::nullopt;
+    const Dim scale(0, {term});
+    if (atom && !is_nonnegative(scale) && !is_nonnegative(-scale)) return std::nullopt;
+    const std::optional<Dim> bound =
+        atom ? bound_over(*atom, is_nonnegative(scale) ? end : other, symbol, low, high) : Dim(1);
+    if (!bound) return std::nullopt;
+    sum = sum + scale * *bound;
+  }
+  return sum;
+}
 
 Interval interval_of(const Dim& dim) {
   Interval sum{dim.constant_term(), dim.constant_term()};

@@ -14,6 +14,13 @@ bool is_at_most(const Dim& a, const Dim& b);
 /// `0 <= index < extent`.
 bool is_within(const Dim& index, const Dim& extent);
 
+/// Which end of a range.
+enum class End : std::uint8_t { Least, Most };
+
+/// A bound on `dim` while `symbol` runs from `low` to `high` inclusive, which it reaches if it is affine.
+/// Nothing if a term neither only rises nor only falls.
+std::optional<Dim> bound_over(const Dim& dim, End end, const Symbol& symbol, const Dim& low, const Dim& high);
+
 /// False only when the two can be proved to differ.
 bool may_equal(const Dim& a, const Dim& b);
 

@@ -47,6 +47,7 @@ class DimParser {
   }
 
   Dim factor() {
+    while (lexer_.at("-") && lexer_.at("-", 1)) lexer_.rewind(lexer_.position() + 2);
     if (lexer_.at(Token::Kind::Number, lexer_.at("-") ? 1 : 0)) return lexer_.integer();
     if (lexer_.accept("-")) return -factor();
     if (lexer_.accept("(")) {

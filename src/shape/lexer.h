@@ -1,12 +1,36 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/dtype.h"
+#include "base/error.h"
 
 namespace supple {
+
+/// A place in a text. Both count from 1.
+struct Place {
+  int line = 0;
+  int column = 0;
+
+  /// "line 2, column 8: ", to start a message.
+  std::string str() const;
+};
+
+/// A mistake at a place in a text. Its message starts with that place.
+class TextError : public ModelError {
+ public:
+  TextError(const Place& place, std::string_view message)
+      : ModelError(place.str() + std::string(message)), place_(place) {}
+
+  /// The same error, followed by its line of `text` and a caret under its column.
+  ModelError shown_in(std::string_view text) const;
+
+ private:
+  Place place_;
+};
 
 struct Token {
   enum class Kind : std::uint8_t { Word, Number, String, Punctuation, LineEnd, End };
@@ -14,17 +38,16 @@ struct Token {
   Kind kind;
   /// As written; for a string, its contents with the escapes undone.
   std::string text;
-  int line;
-  int column;
+  Place place;
 };
 
-/// The tokens of a text form, and a position among them. Every error is a ModelError with a line and column.
+/// The tokens of a text form, and a position among them. Every error is a TextError.
 ///
-/// `#` starts a comment. A word may start with `%` or `$`. Blank lines, and line ends inside parentheses or
-/// square brackets, give no token.
+/// `#` starts a comment. A word may start with `sigil`. A byte-order mark, blank lines, and line ends inside
+/// parentheses or square brackets give no token.
 class Lexer {
  public:
-  explicit Lexer(std::string_view text);
+  explicit Lexer(std::string_view text, char sigil = '%');
 
   const Token& peek(size_t ahead = 0) const;
   const Token& next();
@@ -71,6 +94,9 @@ class Lexer {
 
 /// Text that `Lexer::name` reads back: bare if it is an identifier, else quoted.
 std::string name_text(std::string_view name);
+
+/// The whole of `text` as a value of `dtype`, if it is one.
+std::optional<Scalar> read_scalar(std::string_view text, DType dtype);
 
 /// "1.5", "-inf", "7" or "true".
 std::string scalar_text(Scalar value, DType dtype);

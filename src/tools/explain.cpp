@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "kernel/text.h"
 #include "tools/calls/report_parts.h"
 #include "tools/reports.h"
 
@@ -24,13 +25,16 @@ Json buffers_json(const Program& program, const std::vector<int>& buffers) {
   return list;
 }
 
-Json groups_json(const Program& program) {
+Json groups_json(const Compilation& compilation) {
+  const Program& program = compilation.program;
   Json groups = Json::array();
   for (const ProgramStep& step : program.steps) {
     groups.push_back({{"kernel", step.kernel.name},
                       {"sources", step.sources},
                       {"reads", buffers_json(program, step.inputs)},
-                      {"writes", buffers_json(program, step.outputs)}});
+                      {"writes", buffers_json(program, step.outputs)},
+                      {"text", step.control ? "" : to_text(step.kernel)},
+                      {"schedule", compilation.notes[groups.size()]}});
   }
   return groups;
 }
@@ -74,7 +78,24 @@ std::string groups_text(const Json& groups) {
     text += fmt::format("  {:>3}  {} = {}({})\n", i, join(group["writes"], typed),
                         group["kernel"].get<std::string>(), join(group["reads"], named));
     for (const std::string source : group["sources"]) text += "         " + source + "\n";
+    for (const std::string note : group["schedule"]) text += "         schedule: " + note + "\n";
   }
+  return text;
+}
+
+/// Each distinct kernel once.
+std::string kernels_text(const Json& groups) {
+  std::map<std::string, std::vector<size_t>> users;
+  std::vector<std::string> kernels;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const std::string kernel = groups[i]["text"];
+    if (!kernel.empty() && !users.contains(kernel)) kernels.push_back(kernel);
+    users[kernel].push_back(i);
+  }
+  std::string text = "Kernels\n";
+  for (const std::string& kernel : kernels)
+    text += fmt::format("# {} {}\n{}", users[kernel].size() > 1 ? "groups" : "group", join(users[kernel]),
+                        kernel);
   return text;
 }
 
@@ -106,7 +127,8 @@ std::string explain_text(const Json& report) {
   }
   text += fmt::format("Fusion groups: {}, compiled as {} kernels\n", report["groups"].size(),
                       report["kernels"].dump());
-  return text + groups_text(report["groups"]) + memory_text(report["memory"]);
+  return text + groups_text(report["groups"]) + kernels_text(report["groups"]) +
+         memory_text(report["memory"]);
 }
 
 }  // namespace
@@ -122,7 +144,7 @@ std::string explain_report(const Compilation& compilation, const DimMap<Dim>& si
                        {"outputs", signature_json(compilation.artifact.outputs)},
                        {"checks", checks},
                        {"kernels", compilation.artifact.kernel_count},
-                       {"groups", groups_json(compilation.program)},
+                       {"groups", groups_json(compilation)},
                        {"memory", memory_json(compilation, sizes)}};
   return render(report, format, explain_text);
 }

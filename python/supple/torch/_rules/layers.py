@@ -234,3 +234,8 @@ def _attention(op: Op, query: Value, key: Value, value: Value, *settings: Any) -
     greatest = ops.reduce("max", scores, [-1])
     log_sum = greatest + apply("log", ops.reduce("add", apply("exp", scores - greatest), [-1]))
     return [result, op.shaped(where(equal(greatest, float("-inf")), greatest.like(0), log_sum), 1)]
+
+
+@rule("supple.kernel")
+def _kernel(op: Op, inputs: list[Value], source: str) -> list[Value]:
+    return op.graph.kernel(source.encode(), inputs)

@@ -36,7 +36,9 @@ def rule(*names: str) -> Callable[[AnyRule], AnyRule]:
     """Registers a rule for ATen operators such as "add", or for overloads such as "sum.dim_IntList"."""
 
     def register(function: AnyRule) -> AnyRule:
-        _RULES.update({name if name.startswith("prims.") else f"aten.{name}": function for name in names})
+        _RULES.update(
+            {name if name.startswith(("prims.", "supple.")) else f"aten.{name}": function for name in names}
+        )
         return function
 
     return register

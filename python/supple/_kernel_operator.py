@@ -1,0 +1,107 @@
+"""Kernels as the PyTorch operator `supple::kernel`. Importing this module imports PyTorch."""
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from supple import _native
+from supple._compile import kernel
+from supple._errors import InputError, UnsupportedError
+from supple._model import Model
+from supple._names import encode
+
+_OPERATIONS: dict[Any, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
+
+
+def call(model: Any, inputs: Sequence[Any]) -> list[Tensor]:
+    """Goes through PyTorch's dispatcher only if something there is watching."""
+    tensors = [torch.as_tensor(each) for each in inputs]
+    if torch.compiler.is_compiling() or any(
+        each.requires_grad or type(each) is not Tensor for each in tensors
+    ):
+        outputs: list[Tensor] = torch.ops.supple.kernel(tensors, model.source)
+        return outputs
+    return _run(model, tensors)
+
+
+def _run(model: Model, inputs: Sequence[Tensor]) -> list[Tensor]:
+    outputs = Model.__call__(model, *(each.detach() for each in inputs))
+    return [_to_tensor(each) for each in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+def _to_tensor(array: Any) -> Tensor:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> Model:
+    return kernel(source)
+
+
+@torch.library.custom_op("supple::kernel", mutates_args=(), device_types="cpu")
+def _operator(inputs: list[Tensor], source: str) -> list[Tensor]:
+    return _run(_compiled(source), inputs)
+
+
+def _size(node: ast.expr, inputs: Sequence[Tensor]) -> Any:
+    """A size as the native module writes it, in which `s1_0` is the first size of the second input."""
+    match node:
+        case ast.Name(name):
+            position, axis = map(int, name[1:].split("_"))
+            return inputs[position].shape[axis]
+        case ast.UnaryOp(_, operand):
+            return -_size(operand, inputs)
+        case ast.BinOp(left, operation, right):
+            return _OPERATIONS[type(operation)](_size(left, inputs), _size(right, inputs))
+        case ast.Call(ast.Name(name), arguments) if name in _OPERATIONS:
+            return _OPERATIONS[name](*(_size(each, inputs) for each in arguments))
+    return ast.literal_eval(node)
+
+
+@_operator.register_fake
+def _outputs_like(inputs: list[Tensor], source: str) -> list[Tensor]:
+    ranks, outputs = _native.kernel_outputs(encode(source, "a kernel"))
+    if [each.dim() for each in inputs] != ranks:
+        raise InputError(f"the kernel takes tensors of the ranks {ranks}")
+    return [
+        inputs[0].new_empty(
+            [_size(ast.parse(size, mode="eval").body, inputs) for size in shape], dtype=getattr(torch, dtype)
+        )
+        for dtype, shape in outputs
+    ]
+
+
+@torch.library.custom_op("supple::kernel_gradient", mutates_args=(), device_types="cpu")
+def _missing_gradient(like: Tensor, gradient: Tensor) -> Tensor:
+    """An operator, so that the error comes when a backward pass runs, and not when it is traced."""
+    raise UnsupportedError("a kernel has no gradient: call it under torch.no_grad(), or on detached tensors")
+
+
+def _remember(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.save_for_backward(*inputs[0])
+
+
+def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Any, None]:
+    return [
+        _missing_gradient(each, gradients[0]) if each.is_floating_point() else None
+        for each in ctx.saved_tensors
+    ], None
+
+
+_missing_gradient.register_fake(lambda like, _: torch.empty_like(like))
+_operator.register_autograd(_backward, setup_context=_remember)

@@ -1,0 +1,91 @@
+#include "schedule/launches.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.h"
+#include "schedule/schedule.h"
+#include "shape/bounds.h"
+
+namespace supple::schedule {
+
+void PlanBuilder::launch(std::span<const Arranged> statements, const Dim& work,
+                         const std::function<void(const Storages&, loop::Builder&)>& body) {
+  loop::Function function;
+  function.work = work;
+  const Storages storages = declare_tensors(statements, kernel, function);
+  loop::Builder builder(function);
+  body(storages, builder);
+  take_free_symbols(function);
+  builder_.append(loop::launch_of(plan_.versions.size()));
+  plan_.versions.push_back({1, std::move(function)});
+}
+
+void PlanBuilder::launch(const Statement& statement) {
+  Kernel part{kernel.name, {}, {{statement.target, kernel.type_of(statement.target)}}, {}, {statement}, {}};
+  for (const Expr& element : reads_of(statement)) {
+    if (part.find(element->name) == nullptr)
+      part.inputs.push_back({element->name, kernel.type_of(element->name)});
+  }
+  // The templates take the last index for the one along which the result is contiguous.
+  std::ranges::stable_sort(part.statements[0].indices, {}, [&](const Symbol& index) {
+    const auto holds = [&](const Expr& subscript) { return depends_on(subscript, index); };
+    return std::ranges::find_if(statement.subscripts, holds) - statement.subscripts.begin();
+  });
+  builder_.append(loop::launch_of(plan_.versions.size()));
+  std::ranges::move(schedule_kernel(part, threads, machine), std::back_inserter(plan_.versions));
+}
+
+void PlanBuilder::note(const Statement& first, const std::string& text) {
+  const std::string line =
+      first.place.line > 0 ? fmt::format("from line {}: {}", first.place.line, text) : text;
+  if (std::ranges::count(plan_.notes, line) == 0) plan_.notes.push_back(line);
+}
+
+loop::Plan PlanBuilder::finish() && {
+  plan_.launches = std::move(host_.body);
+  return std::move(plan_);
+}
+
+Dim work_of(std::span<const Arranged> statements, const Machine& machine) {
+  Dim work = 0;
+  for (const Arranged& each : statements) {
+    const Statement& statement = each.statement;
+    const std::vector<Symbol> loops = statement.loops();
+    Dim points = 1;
+    for (const Symbol& index : loops) {
+      Dim extent = index.extent();
+      for (const Symbol& outer : std::views::reverse(loops))
+        extent = bound_over(extent, End::Most, outer, 0, outer.extent() - 1).value_or(1);
+      points = points * max(extent, 0);
+    }
+    const bool has_vectors = loops.size() > statement.ordered.size() ||
+                             (!each.modes.empty() && each.modes.back().kind == poly::LoopMode::Kind::Vector);
+    work = work + floor_div(points * (cost_of(statement.value) + 1), has_vectors ? machine.lanes() : 1);
+  }
+  return work;
+}
+
+void take_free_symbols(loop::Function& function) {
+  DimSet used;
+  DimSet defined = {function.task};
+  for (const loop::Buffer& buffer : function.buffers) {
+    if (buffer.kind == loop::Buffer::Kind::Scratch) collect_symbols(buffer.count, used);
+  }
+  loop::visit(function.body, [&](const loop::Stmt& stmt) {
+    defined.insert(stmt.symbol);
+    if (stmt.kind == loop::StmtKind::For || stmt.kind == loop::StmtKind::Lanes)
+      collect_symbols(Symbol::from(stmt.symbol).value().extent(), used);
+    collect_symbols(stmt.stride, used);
+    for (const Expr& expr : {stmt.value, stmt.offset, stmt.condition}) {
+      if (expr) collect_symbols(expr, used);
+    }
+  });
+  function.sizes.clear();
+  for (const Dim& dim : used) {
+    if (const std::optional<Symbol> symbol = Symbol::from(dim); symbol && !defined.contains(dim))
+      function.sizes.push_back(*symbol);
+  }
+}
+
+}  // namespace supple::schedule
