@@ -110,10 +110,10 @@ fuzz-kernels: configure-address
 	  -dict=tests/fuzz/kernel.dict -artifact_prefix=build-address/ -max_len=2048 \
 	  -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1 -timeout=60 $(ARGS)
 
-# 1,000 random kernels, and as many with random schedules. For others: FIRST_KERNEL=1000 KERNEL_COUNT=50
+# 1,000 random kernels, and as many with random schedules. For others: SUPPLE_TEST_SEEDS="1000 1050"
 test-kernels: configure-tests
 	cmake --build build -j $(JOBS) --target supple_tests
-	KERNEL_COUNT=$(or $(KERNEL_COUNT),1000) build/tests/supple_tests --gtest_filter='RandomKernels.*'
+	SUPPLE_TEST_SEEDS="$(or $(SUPPLE_TEST_SEEDS),0 1000)" build/tests/supple_tests --gtest_filter='RandomKernels.*'
 
 build-address/corpus: | build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.fuzz.seeds $@

@@ -3,10 +3,16 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from supple._engine import Engine
 from supple._errors import InputError
 from supple._model import Model
 from supple._state import State
+
+
+def _is_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 class Kernel(Model):
@@ -25,12 +31,14 @@ class Kernel(Model):
         return self._source
 
     def __call__(self, *inputs: Any, state: State | None = None) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is None or not inputs or not isinstance(inputs[0], torch.Tensor) or state is not None:
+        if state is not None:
             return super().__call__(*inputs, state=state)
-        from supple._kernel_operator import call  # Only now, since it imports PyTorch.
+        if inputs and type(inputs[0]) is not np.ndarray and _is_tensor(inputs[0]):
+            from supple._kernel_operator import call  # Only now, since it imports PyTorch.
 
-        outputs = call(self, inputs)
+            outputs = call(self, inputs)
+        else:
+            outputs = self._engine.run_in_order(inputs, None)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def onnx_node(self, inputs: list[str], outputs: list[str], name: str | None = None) -> Any:

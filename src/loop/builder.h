@@ -19,6 +19,7 @@ class Builder {
   std::vector<Dim> split_into_tasks(const Shape& extents);
   /// Runs the tasks into which `body` splits its work one after another, within the present task.
   void run_tasks_in_turn(const Body& body);
+  bool runs_tasks_in_turn() const { return inner_task_.has_value(); }
 
   /// Declares a private buffer, local if it is small and else scratch, and returns its name. A count that
   /// varies within a launch is taken at its largest.

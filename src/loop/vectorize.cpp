@@ -36,6 +36,8 @@ class Widener {
         stmt.offset = address.offset;
         stmt.stride = address.stride;
         stmt.condition = mask_;
+      } else if (stmt.kind == StmtKind::Prefetch) {
+        stmt.offset = substitute(stmt.offset, {{lane_, 0}});
       } else {
         for (const Expr& expr : {stmt.value, stmt.offset, stmt.condition}) {
           SUPPLE_CHECK(!expr || widen(expr)->lanes == 1, "control flow depends on the lane");

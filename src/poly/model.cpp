@@ -8,8 +8,8 @@ namespace supple::poly {
 namespace {
 
 /// isl's own count of its work, so that a kernel always compiles to the same code.
-constexpr size_t kBaseQuota = 300'000;
-constexpr size_t kQuotaForEachStatement = 30'000;
+constexpr size_t kBaseQuota = 200'000;
+constexpr size_t kQuotaForEachStatement = 12'000;
 
 isl::pw_aff constant(int64_t value, const isl::space& space) {
   return isl::aff::zero_on_domain(space).add_constant(isl::val(space.ctx(), value));

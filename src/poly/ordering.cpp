@@ -7,9 +7,18 @@
 namespace supple::poly {
 namespace {
 
-/// Larger skews make tiles that are all slope. The bounds also keep the search short.
-constexpr int kLargestCoefficient = 8;
-constexpr int kLargestShift = 256;
+/// The search solves integer programs, in which one of isl's operations costs as much as the program is
+/// large. So their size, as statements times pieces of dependence, is a part of the quota.
+constexpr size_t kLargestSearch = 500;
+constexpr size_t kMostStatements = 64;
+/// With more, the dependences go without the bounds of their loops, which makes the programs much smaller.
+constexpr size_t kMostBoundedStatements = 5;
+
+size_t count_pieces(const isl::union_map& relation) {
+  size_t pieces = 0;
+  relation.foreach_map([&](const isl::map& each) { pieces += each.n_basic_map(); });
+  return pieces;
+}
 
 class Analysis {
  public:
@@ -24,25 +33,28 @@ class Analysis {
     domain_ = domain_.intersect_params(model_.sizes());
   }
 
-  Ordering run() {
+  std::optional<Ordering> run() {
     isl_ctx* context = model_.context().get();
-    isl_options_set_schedule_max_coefficient(context, kLargestCoefficient);
-    isl_options_set_schedule_max_constant_term(context, kLargestShift);
+    // Bounds on the coefficients would make a program with no solution, and that is very slow to prove.
     isl_options_set_schedule_maximize_band_depth(context, 1);
     const isl::union_map dependences =
         last_touches(reads_, writes_).unite(last_touches(writes_, writes_.unite(reads_))).coalesce();
+    if (count_pieces(dependences) * statements_.size() > kLargestSearch) return evident_ordering(dependences);
+    const isl::union_map kept = statements_.size() <= kMostBoundedStatements
+                                    ? dependences
+                                    : dependences.gist_domain(domain_).gist_range(domain_);
+    model_.renew_quota(statements_.size());
     const isl::schedule_node top = isl::schedule_constraints::on_domain(domain_)
                                        .set_context(model_.sizes())
-                                       .set_validity(dependences)
-                                       .set_coincidence(dependences)
-                                       .set_proximity(dependences)
+                                       .set_validity(kept)
+                                       .set_coincidence(kept)
+                                       .set_proximity(kept)
                                        .compute_schedule()
                                        .root()
                                        .child(0);
+    model_.renew_quota(statements_.size());
     if (top.isa<isl::schedule_node_sequence>() || top.isa<isl::schedule_node_set>()) return parts_of(top);
-    Ordering ordering;
-    std::vector<size_t>& all = ordering.parts.emplace_back();
-    for (size_t number = 0; number < statements_.size(); ++number) all.push_back(number);
+    Ordering ordering = in_one_part();
     if (top.isa<isl::schedule_node_band>())
       ordering.axes = axes_of(top.as<isl::schedule_node_band>(), dependences);
     return ordering;
@@ -92,6 +104,28 @@ class Analysis {
         .may_dependence();
   }
 
+  Ordering in_one_part() const {
+    Ordering ordering;
+    std::vector<size_t>& all = ordering.parts.emplace_back();
+    for (size_t number = 0; number < statements_.size(); ++number) all.push_back(number);
+    return ordering;
+  }
+
+  /// With no search: the statements' own indices, counted from the last, as far as they are parallel.
+  std::optional<Ordering> evident_ordering(const isl::union_map& dependences) {
+    model_.renew_quota(statements_.size());
+    Ordering ordering = in_one_part();
+    const auto count = [](const Statement& statement) { return statement.indices.size(); };
+    for (size_t back = count(*std::ranges::min_element(statements_, {}, count)); back > 0; --back) {
+      std::vector<Dim> positions;
+      for (const Statement& statement : statements_)
+        positions.push_back(statement.indices[count(statement) - back]);
+      const std::optional<Axis> axis = as_axis(positions, dependences);
+      if (axis && axis->is_parallel) ordering.axes.push_back(*axis);
+    }
+    return ordering.axes.empty() ? std::nullopt : std::optional(ordering);
+  }
+
   Ordering parts_of(const isl::schedule_node& top) const {
     Ordering ordering;
     std::vector<bool> placed(statements_.size());
@@ -131,31 +165,34 @@ class Analysis {
     return sum;
   }
 
+  /// Nothing if a dependence points backwards along it.
+  std::optional<Axis> as_axis(const std::vector<Dim>& positions, const isl::union_map& dependences) {
+    isl::union_map position = isl::union_map::empty(model_.context());
+    for (size_t number = 0; number < scopes_.size(); ++number)
+      position = position.unite(model_.affine(positions[number], scopes_[number]).value().as_map());
+    const isl::union_set distances =
+        dependences.intersect_params(model_.sizes()).apply_domain(position).apply_range(position).deltas();
+    const isl::set forward =
+        isl::manage(isl_set_nat_universe(isl::space::unit(model_.context()).add_unnamed_tuple(1).release()));
+    if (!distances.is_subset(forward)) return std::nullopt;
+    return Axis{positions,
+                distances.is_subset(isl::manage(isl_set_fix_si(forward.copy(), isl_dim_set, 0, 0)))};
+  }
+
   /// The members of a band that are plain sums. What each is good for is worked out from the dependences
   /// themselves, so that nothing rests on reading isl's tree rightly.
   std::vector<Axis> axes_of(const isl::schedule_node_band& band, const isl::union_map& dependences) {
     std::vector<Axis> axes;
-    const isl::union_map possible = dependences.intersect_params(model_.sizes());
     for (int member = 0; member < static_cast<int>(band.n_member()); ++member) {
       const isl::union_pw_aff all = band.partial_schedule().at(member);
-      Axis axis{{}, false};
-      isl::union_map position = isl::union_map::empty(model_.context());
+      std::vector<Dim> positions;
       for (const Scope& scope : scopes_) {
         isl_space* space = isl_space_add_dims(isl_space_from_domain(scope.space.copy()), isl_dim_out, 1);
-        const std::optional<Dim> dim =
-            to_dim(isl::manage(isl_union_pw_aff_extract_pw_aff(all.get(), space)), scope);
-        if (!dim) break;
-        axis.positions.push_back(*dim);
-        position = position.unite(model_.affine(*dim, scope).value().as_map());
+        if (const auto dim = to_dim(isl::manage(isl_union_pw_aff_extract_pw_aff(all.get(), space)), scope))
+          positions.push_back(*dim);
       }
-      if (axis.positions.size() < scopes_.size()) continue;
-      const isl::union_set distances = possible.apply_domain(position).apply_range(position).deltas();
-      const isl::set zero = isl::manage(isl_set_fix_si(
-          isl::set::universe(isl::space::unit(model_.context()).add_unnamed_tuple(1)).release(), isl_dim_set,
-          0, 0));
-      axis.is_parallel = distances.is_subset(zero);
-      if (distances.is_subset(isl::manage(isl_set_nat_universe(zero.space().release()))))
-        axes.push_back(axis);
+      if (positions.size() < scopes_.size()) continue;
+      if (const std::optional<Axis> axis = as_axis(positions, dependences)) axes.push_back(*axis);
     }
     return axes;
   }
@@ -175,6 +212,7 @@ class Analysis {
 }  // namespace
 
 std::optional<Ordering> find_ordering(Statements statements) {
+  if (statements.size() > kMostStatements) return std::nullopt;
   try {
     return Analysis(statements).run();
   } catch (const isl::exception&) {

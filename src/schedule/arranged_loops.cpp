@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "schedule/diagonals.h"
 #include "schedule/direct.h"
 #include "schedule/promotion.h"
 #include "schedule/recurrence.h"
@@ -158,10 +159,33 @@ class ArrangedEmitter {
       return builder_.vector_loop(span.count, machine_.lanes(), may_unroll ? 16 : 1, step);
     if (mode.kind == Mode::Unrolled && may_unroll)
       return builder_.unroll(index.name(), span.count, INT64_MAX, step);
-    if (mode.kind == Mode::Jammed && is_free) return emit_jammed(statements, span);
+    if (mode.kind == Mode::Jammed && is_free)
+      return emit_jammed(statements, emit_in_vectors(statements, span));
     if (mode.cached.empty() && std::ranges::all_of(statements, is_point))
       return emit_recurrence(statements, span.start, span.count, storages_, builder_);
-    builder_.repeat(index.name(), span.count, step);
+    builder_.repeat(index.name(), span.count, [&](const Dim& position) {
+      const std::optional<Symbol> outer =
+          std::exchange(time_, is_index_ ? std::nullopt : Symbol::from(position));
+      step(position);
+      time_ = outer;
+    });
+  }
+
+  /// A step that jumps to another row of a tensor leaves the hardware's prefetching behind.
+  void prefetch_next_step(Nest& nest) const {
+    constexpr size_t kMostStreams = 4;
+    std::vector<Expr> accesses = nest.loads();
+    std::erase_if(accesses, [&](const Expr& load) { return load->name == nest.buffer; });
+    accesses.push_back(loop::load(nest.buffer, nest.value->dtype, nest.offset));
+    std::set<std::string> seen;
+    for (const Expr& access : accesses) {
+      const Dim* offset = as_dim(access->operands[0]);
+      if (offset == nullptr || !time_ || nest.indices.empty() || seen.size() == kMostStreams) continue;
+      const Dim jump = stride_of(*offset, *time_).value_or(0);
+      if (!jump.is_constant() && stride_of(*offset, nest.indices[0]) == Dim(1) &&
+          seen.insert(access->name).second)
+        nest.prefetched.push_back(loop::load(access->name, access->dtype, *offset + jump));
+    }
   }
 
   void emit_step(const std::vector<Arranged>& statements, const poly::LoopMode& mode) {
@@ -179,6 +203,31 @@ class ArrangedEmitter {
     // A copy that is written can live in registers only if no loop over it has a count that varies.
     std::ranges::any_of(mode.cached, is_written) ? for_whole_and_partial(statements, body)
                                                  : body(statements, true);
+  }
+
+  /// Takes as many rows as it can in vectors, and returns the others.
+  Span emit_in_vectors(std::vector<Arranged> statements, const Span& rows) {
+    const std::vector<Symbol> loops = statements[0].statement.ordered;
+    const auto is_settled = [&](const Arranged& each) {
+      return each.limits == statements[0].limits && std::ranges::all_of(each.limits, [&](const Dim& limit) {
+               return stride_of(limit, loops[1]).value_or(0).constant().value_or(0) != 0;
+             });
+    };
+    if (!std::ranges::all_of(statements, is_settled) || !suits_diagonals(statements, storages_, machine_))
+      return rows;
+    const Span columns = narrow(statements, loops[1]);
+    const Symbol column = Symbol::index(loops[1].name(), columns.count);
+    for (Arranged& each : statements) {
+      each.statement = substitute(each.statement, {{loops[1], columns.start + column}});
+      each.statement.ordered[1] = column;
+    }
+    const int lanes = machine_.lanes();
+    const Dim is_wide = is_less(fewest_diagonal_steps(machine_), columns.count);
+    const Dim groups = builder_.let_size("groups", floor_div(rows.count, lanes) * is_wide);
+    builder_.repeat("rows", groups, [&](const Dim& group) {
+      emit_diagonals(statements, rows.start + group * lanes, storages_, machine_, builder_);
+    });
+    return {rows.start + groups * lanes, builder_.let_size("count", rows.count - groups * lanes)};
   }
 
   void emit_jammed(const std::vector<Arranged>& statements, const Span& span) {
@@ -203,6 +252,7 @@ class ArrangedEmitter {
     nest.buffer = target.buffer;
     nest.offset = with_loads(target.offset(statement.subscripts), storages_);
     nest.value = with_loads(statement.value, storages_);
+    nest.aligns_stores = true;
     if (statement.reduction) nest = as_reduction(nest);
     return nest;
   }
@@ -251,7 +301,10 @@ class ArrangedEmitter {
       statement.ordered = {statement.indices[0]};
       statement.indices.erase(statement.indices.begin());
       arranged.modes = {{}};
-      return emit({&arranged, 1});
+      const bool outer = std::exchange(is_index_, true);
+      emit({&arranged, 1});
+      is_index_ = outer;
+      return;
     }
     if (!statement.indices.empty()) {
       std::vector<Arranged> alone = {arranged};
@@ -260,7 +313,9 @@ class ArrangedEmitter {
       statement.indices[0] = Symbol::index(whole.name(), span.count);
       statement = substitute(statement, {{whole, span.start + statement.indices[0]}});
     }
-    emit_loops(nest_of(statement), machine_, builder_);
+    Nest nest = nest_of(statement);
+    if (!nest.reduction) prefetch_next_step(nest);
+    emit_loops(nest, machine_, builder_);
   }
 
   const Storages& storages_;
@@ -268,6 +323,9 @@ class ArrangedEmitter {
   loop::Builder& builder_;
   /// Whether the loops around have found a tile at an edge.
   bool is_partial_ = false;
+  /// Whether the loops being opened are a statement's indices. If not, the innermost of those that are open.
+  bool is_index_ = false;
+  std::optional<Symbol> time_;
 };
 
 }  // namespace

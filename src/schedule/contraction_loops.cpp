@@ -137,7 +137,7 @@ class ContractionEmitter {
     if (depth.is_constant()) {
       block_depth_ = depth_blocks_ == 1 ? depth : ceil_div(ceil_div(depth, depth_blocks_), 16) * 16;
       block_taps_ = max(ceil_div(tap_count_, ceil_div(tap_count_, max(floor_div(most, block_depth_), 1))), 1);
-      if (access_ == RightAccess::Packed && depth_blocks_ != 1) {
+      if (access_ == RightAccess::Packed && depth_blocks_ != 1 && !builder_.runs_tasks_in_turn()) {
         // With few tiles, the block that is arriving must fit too.
         const Dim is_few = is_less(c_.row_count(), kFewTiles * c_.tile.rows + 1);
         block_depth_ = builder_.let("block_depth", choose(is_few, floor_div(block_depth_, 2), block_depth_));

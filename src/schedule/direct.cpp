@@ -15,9 +15,35 @@ namespace {
 bool pays_to_vectorize(const Nest& nest, const Symbol& index, int lanes) {
   constexpr int kArithmeticPerStridedAccess = 8;
   int strided = is_regular(nest.offset, index) ? 0 : 1;
-  for (const Expr& load : nest.loads()) strided += is_regular(load->operands[0], index) ? 0 : 1;
+  for (const Expr& load : nest.loads())
+    strided +=
+        is_regular(load->operands[0], index) || stride_along(load->operands[0], index) == Dim(-1) ? 0 : 1;
   if (strided > 0 && is_at_most(index.extent(), lanes / 4)) return false;
   return cost_of(nest.value) >= strided * kArithmeticPerStridedAccess;
+}
+
+/// Whether it reads one buffer at neighbouring elements, as a stencil does. Its accesses then straddle cache
+/// lines so often that they set the pace.
+bool is_stencil(const Nest& nest) {
+  const std::vector<Expr> loads = nest.loads();
+  return std::ranges::any_of(loads, [&](const Expr& a) {
+    return std::ranges::any_of(loads, [&](const Expr& b) {
+      return a->name == b->name && as_dim(a->operands[0]) != nullptr && as_dim(b->operands[0]) != nullptr &&
+             a->operands[0]->dim + 1 == b->operands[0]->dim;
+    });
+  });
+}
+
+/// The elements before the first that starts a vector in memory, or 0 if the row is too short to gain by
+/// that.
+Dim unaligned_head(const Nest& row, const DimMap<Dim>& point, int lanes) {
+  constexpr int64_t kFewestVectors = 4;
+  const Symbol& index = row.indices.back();
+  if ((!row.aligns_stores && !is_stencil(row)) || as_dim(row.offset) == nullptr ||
+      stride_along(row.offset, index) != Dim(1))
+    return 0;
+  return mod(index - substitute(row.offset->dim, point), lanes) *
+         is_less(kFewestVectors * lanes, index.extent());
 }
 
 void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& builder) {
@@ -32,11 +58,19 @@ void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& bui
         return builder.store(row.buffer, substitute(row.offset, point), substitute(row.value, point));
       const Symbol& index = row.indices.back();
       const int64_t most_unrolled = std::min(kUnrolledCost / (cost_of(row.value) + 1), 4);
-      builder.vector_loop(index.extent(), vectorizes ? machine.lanes() : 1,
+      const int lanes = vectorizes ? machine.lanes() : 1;
+      const Dim head = builder.let_size("head", unaligned_head(row, point, lanes));
+      const auto store = [&](const Dim& position) {
+        point[index] = position;
+        builder.store(row.buffer, substitute(row.offset, point), substitute(row.value, point));
+      };
+      builder.when(less(Dim(0), head), [&] { builder.lanes(lanes, head, store); });
+      builder.vector_loop(head == 0 ? index.extent() : builder.let_size("rest", index.extent() - head), lanes,
                           std::max<int64_t>(most_unrolled, 1), [&](const Dim& position) {
-                            point[index] = position;
-                            builder.store(row.buffer, substitute(row.offset, point),
-                                          substitute(row.value, point));
+                            store(head + position);
+                            for (const Expr& next : row.prefetched)
+                              builder.prefetch(next->name, substitute(next->operands[0], point),
+                                               loop::Prefetch::Near);
                           });
     });
   });

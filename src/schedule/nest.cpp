@@ -240,6 +240,7 @@ Nest substitute(Nest nest, const DimMap<Dim>& replacements) {
   for (Expr* expr : {&nest.term, &nest.offset, &nest.value}) {
     if (*expr) *expr = substitute(*expr, replacements);
   }
+  for (Expr& load : nest.prefetched) load = substitute(load, replacements);
   return nest;
 }
 

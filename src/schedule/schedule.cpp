@@ -1,5 +1,7 @@
 #include "schedule/schedule.h"
 
+#include <algorithm>
+
 #include "schedule/contraction_loops.h"
 #include "schedule/direct.h"
 #include "schedule/pixel_tiles.h"
@@ -54,11 +56,28 @@ std::vector<Way> contraction_ways(const Contraction& contraction, const Nest& ne
   return {staged};
 }
 
+/// For columns that are not known, and may turn out to fill no more than half a tile. Rows that short lie so
+/// close together that they need no copy.
+std::optional<Way> narrow_way(Contraction contraction, const Dim& threads, const Machine& machine) {
+  const int64_t half = contraction.tile.columns() / 2;
+  if (contraction.column.extent().is_constant() || contraction.tile.vectors < 4 || contraction.slides ||
+      !contraction.right_is_contiguous_along(contraction.column))
+    return std::nullopt;
+  contraction.tile = choose_tile(machine, contraction.right->dtype, half);
+  return Way{is_less(contraction.column.extent(), half + 1), [=, &machine](loop::Builder& builder) {
+               emit_contraction(contraction, RightAccess::InPlace, threads, machine, builder);
+             }};
+}
+
 std::vector<Way> nest_ways(const Nest& nest, const loop::Function& function, const Dim& threads,
                            const Machine& machine) {
   std::optional<PixelTiles> tiles = as_narrow_groups(nest, machine);
-  if (const std::optional<Contraction> contraction = tiles ? std::nullopt : as_contraction(nest, machine))
-    return contraction_ways(*contraction, nest, function, threads, machine);
+  if (const std::optional<Contraction> contraction = tiles ? std::nullopt : as_contraction(nest, machine)) {
+    std::vector<Way> ways = contraction_ways(*contraction, nest, function, threads, machine);
+    if (const std::optional<Way> narrow = narrow_way(*contraction, threads, machine))
+      ways.insert(ways.begin(), *narrow);
+    return ways;
+  }
   if (!tiles) tiles = as_pixel_tiles(nest, machine);
   if (!tiles) return {direct_way(1, nest, machine)};
   return {{1, [own = *tiles, &machine](loop::Builder& builder) { emit_pixel_tiles(own, machine, builder); }}};
@@ -73,12 +92,6 @@ std::vector<Way> kernel_ways(const NestedKernel& nested, const loop::Function& f
   return {
       {shares_right_operands(nested) ? is_less(nested.rows.back().extent(), kFewestRowsToStage) : 1, in_rows},
       {1, [&, threads](loop::Builder& builder) { emit_block_tasks(nested, threads, machine, builder); }}};
-}
-
-void emit_first_of(std::span<const Way> ways, loop::Builder& builder) {
-  builder.when(
-      less(Dim(0), ways[0].condition), [&] { builder.run_tasks_in_turn([&] { ways[0].emit(builder); }); },
-      [&] { emit_first_of(ways.subspan(1), builder); });
 }
 
 }  // namespace
@@ -108,7 +121,10 @@ std::vector<loop::Version> schedule_kernel(const Kernel& kernel, const Symbol& t
 void emit_within_task(const Nest& nest, const Machine& machine, loop::Builder& builder) {
   if (!nest.reduction && !as_pixel_tiles(nest, machine))
     return emit_loops(simplify_indices(nest), machine, builder);
-  emit_first_of(nest_ways(nest, builder.function(), 1, machine), builder);
+  // The part's size follows from the number of threads, which must not change the order of a sum.
+  const std::vector<Way> ways = nest_ways(nest, builder.function(), 1, machine);
+  const auto general = std::ranges::find(ways, Dim(1), &Way::condition);
+  builder.run_tasks_in_turn([&] { general->emit(builder); });
 }
 
 }  // namespace supple::schedule

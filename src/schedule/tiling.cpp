@@ -156,8 +156,10 @@ class Tiler {
       if (cut.is_contiguous) {
         const int64_t most = sequential_.empty() ? 2 * points_in_cache() : 16 * lanes;
         const Dim count = max(ceil_div(cut.span, most), ceil_div(threads, others));
-        cut.size = round_up(ceil_div(cut.span, round_up(count, choose(is_less(others, threads), threads, 1))),
-                            lanes);
+        // Threads that write narrower columns fight over the lines that their caches fetch ahead.
+        const int64_t narrowest = turned(16 * lanes, std::min(machine_.knobs.tile, 0));
+        const Dim even = ceil_div(cut.span, round_up(count, choose(is_less(others, threads), threads, 1)));
+        cut.size = round_up(max(even, narrowest), lanes);
       } else {
         cut.size = round_up(ceil_div(turned(kTaskPoints, machine_.knobs.task), inner), cut.is_jammed ? 4 : 1);
       }
@@ -172,7 +174,7 @@ class Tiler {
   Dim even_size(const Cut& cut, const Dim& most, const Dim& unit) {
     const Dim count = positive("tiles", round_up(ceil_div(cut.span, most), unit));
     return positive("tile", round_up(ceil_div(cut.span, count),
-                                     cut.is_contiguous ? machine_.lanes() : (cut.is_jammed ? 4 : 1)));
+                                     cut.is_contiguous || cut.is_jammed ? machine_.lanes() : 1));
   }
 
   void size_wavefront(const Dim& threads) {
@@ -185,15 +187,11 @@ class Tiler {
     Cut& second = sequential_[1];
     if (!first.is_temporal) {
       // Nothing is used again, so tiles are there only for the threads, and long rows stream best.
-      constexpr int64_t kLeastRow = 128;
-      const Dim wanted = choose(is_less(1, threads), threads * (kTilesPerThread / 2), 1);
-      first.size = even_size(
-          first, max(ceil_div(first.span, wanted * turned(4, -knobs.steps)), turned(16, knobs.steps)),
-          threads);
-      second.size = even_size(
-          second,
-          max(ceil_div(second.span, wanted * turned(2, -knobs.tile)) * 2, turned(kLeastRow, knobs.tile)),
-          threads);
+      constexpr int64_t kLeastRow = 512;
+      const Dim rows = choose(is_less(1, threads), threads * turned(2 * kTilesPerThread, -knobs.steps), 1);
+      first.size = even_size(first, max(ceil_div(first.span, rows), turned(16, knobs.steps)), 1);
+      const Dim row = ceil_div(second.span, threads * turned(1, -knobs.tile));
+      second.size = even_size(second, max(row, turned(kLeastRow, knobs.tile)), 1);
       for (Cut& cut : sequential_ | std::views::drop(2))
         cut.size = positive("tile", cut.span + first.size * cut.skew);
       return;

@@ -53,7 +53,9 @@ std::vector<Tally> tally_steps(const Profile& profile, const DimMap<Dim>& sizes)
     if (!tally.work) continue;
     // Every other weight is read between two uses of one, but at best a step's data has only just been made.
     const double data = tally.work->bytes - tally.work->weight_bytes;
-    const auto launches = static_cast<double>(profile.timing.launches[i]);
+    // The work of a kernel with loops is that of all its launches.
+    const bool has_loops = profile.program.steps[i].form == ProgramStep::Form::Loops;
+    const double launches = has_loops ? 1 : static_cast<double>(profile.timing.launches[i]);
     const double weights = tally.work->weight_bytes;
     tally.transfer_seconds =
         launches * (roofline.read_seconds(weights, all_weights) + roofline.read_seconds(data, data));

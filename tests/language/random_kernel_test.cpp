@@ -2,12 +2,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <random>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "support/kernels.h"
+#include "support/random_graph.h"
 
 namespace supple::test {
 namespace {
@@ -129,16 +129,6 @@ class Generator {
   std::vector<std::string> loops_;
 };
 
-/// `make test-kernels` asks for more.
-std::pair<uint64_t, uint64_t> seeds(uint64_t usual_count) {
-  const auto setting = [](const char* name, uint64_t usual) {
-    const char* text = secure_getenv(name);
-    return text != nullptr ? std::stoull(text) : usual;
-  };
-  const uint64_t first = setting("FIRST_KERNEL", 0);
-  return {first, first + setting("KERNEL_COUNT", usual_count)};
-}
-
 void expect_right(const std::string& text, uint64_t seed) {
   SCOPED_TRACE(fmt::format("seed {}\n{}", seed, text));
   const std::vector<std::string> targets = runnable_targets();
@@ -150,14 +140,14 @@ void expect_right(const std::string& text, uint64_t seed) {
 }
 
 TEST(RandomKernels, ScheduledCodeEqualsTheReference) {
-  for (auto [seed, end] = seeds(30); seed < end && !HasFailure(); ++seed)
+  for (auto [seed, end] = seed_range(30); seed < end && !HasFailure(); ++seed)
     expect_right(Generator(seed).program(false), seed);
 }
 
 TEST(RandomKernels, AScheduleIsRefusedOrKeepsTheResults) {
   int accepted = 0;
   int refused = 0;
-  for (auto [seed, end] = seeds(60); seed < end && !HasFailure(); ++seed) {
+  for (auto [seed, end] = seed_range(60); seed < end && !HasFailure(); ++seed) {
     const std::string text = Generator(seed).program(true);
     try {
       expect_right(text, seed);

@@ -90,7 +90,7 @@ def test_unsupported_nodes_are_listed_together():
         supple.compile(from_text(text))
 
 
-@pytest.mark.parametrize("option", [{"device": "cuda"}, {"tune": True}], ids=str)
+@pytest.mark.parametrize("option", [{"device": "cuda"}], ids=str)
 def test_unsupported_options(option):
     with pytest.raises(supple.UnsupportedError, match=next(iter(option))):
         supple.compile(transposer(), **option)

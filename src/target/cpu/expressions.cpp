@@ -69,6 +69,9 @@ llvm::Value* Emitter::emit_load(const Expr& expr) {
   llvm::Value* value = nullptr;
   if (expr->lanes == 1 || (expr->operands[0]->lanes == 1 && expr->dim == 1)) {
     value = contiguous();
+  } else if (expr->operands[0]->lanes == 1 && expr->dim == -1 && mask == nullptr) {
+    address = ir_.CreateGEP(memory_type(expr->dtype), address, ir_.getInt64(1 - expr->lanes));
+    value = ir_.CreateVectorReverse(contiguous());
   } else if (expr->dim.is_constant()) {
     value = gathered();
   } else {
