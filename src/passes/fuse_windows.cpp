@@ -87,9 +87,10 @@ bool pays(const Kernel& kernel, size_t writers, const poly::Window& window, cons
   }
   int64_t still_bytes = 0;
   for (const std::string& tensor : still) still_bytes += usual_value(kernel.type_of(tensor).bytes());
+  const auto reduces = [](const Statement& statement) { return statement.reduction.has_value(); };
   const int64_t large = machine.l2_bytes * 3 / 4;
   return still_bytes <= machine.l2_bytes / 8 && !is_at_most(image, large) &&
-         (!kernel.statements[0].reduction || usual_value(image) > large);
+         (std::ranges::none_of(kernel.statements, reduces) || usual_value(image) > large);
 }
 
 std::optional<ProgramStep> fused(const ProgramStep& writer, const ProgramStep& reader,

@@ -1,6 +1,7 @@
 #include "schedule/arranged_loops.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "schedule/diagonals.h"
@@ -61,6 +62,25 @@ class ArrangedEmitter {
     return stride == 0 || depends_on_any(limit, inner) ? std::nullopt : stride;
   }
 
+  /// The limits of a statement. If none bounds `index` itself, each is taken where the loops inside make it
+  /// loosest, so that a slanted tile does not walk every row.
+  static std::vector<Dim> limits_for(const Arranged& arranged, const Symbol& index) {
+    const Statement& statement = arranged.statement;
+    const auto bounds_it = [&](const Dim& limit) {
+      return bounding_stride(limit, index, statement).has_value();
+    };
+    std::vector<Dim> limits = arranged.limits;
+    if (std::ranges::any_of(limits, bounds_it)) return limits;
+    const std::vector<Symbol> loops = statement.loops();
+    for (Dim& limit : limits) {
+      for (const Symbol& inner : std::views::reverse(loops)) {
+        if (inner != index && depends_on(limit, index))
+          limit = bound_over(limit, End::Most, inner, 0, inner.extent() - 1).value_or(limit);
+      }
+    }
+    return limits;
+  }
+
   /// Narrows `index`, the first loop of all the statements, and removes the limits that this settles.
   Span narrow(std::vector<Arranged>& statements, const Symbol& index) {
     DimSet starts;
@@ -69,7 +89,7 @@ class ArrangedEmitter {
     for (const Arranged& each : statements) {
       Dim start = 0;
       Dim end = index.extent();
-      for (const Dim& limit : each.limits) {
+      for (const Dim& limit : limits_for(each, index)) {
         const std::optional<int64_t> stride = bounding_stride(limit, index, each.statement);
         if (stride > 0) start = max(start, -floor_div(limit - index * *stride, *stride));
         if (stride && *stride < 0) end = min(end, floor_div(limit - index * *stride, -*stride) + 1);

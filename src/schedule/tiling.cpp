@@ -43,8 +43,9 @@ class Tiler {
   }
 
   bool measure(const std::vector<poly::Axis>& axes) {
-    for (const poly::Axis& axis : axes)
-      (axis.is_parallel ? parallel_ : sequential_).push_back({axis.positions});
+    for (const poly::Axis& axis : axes) {
+      if (keeps_rows_whole(axis)) (axis.is_parallel ? parallel_ : sequential_).push_back({axis.positions});
+    }
     if (sequential_.size() == 1) sequential_.clear();
     for (Cut& cut : sequential_ | std::views::drop(1)) cut.skew = skew_of(cut);
     const auto is_measured = [&](Cut& cut) { return measure(cut); };
@@ -74,6 +75,12 @@ class Tiler {
   const Statement& main() const { return statements_[main_].statement; }
   Dim positive(const std::string& name, const Dim& value) {
     return host_.let_size(name, max(value, 1) - 1) + 1;
+  }
+
+  /// A tile that slants across two indices of a statement has rows too ragged for vectors.
+  bool keeps_rows_whole(const poly::Axis& axis) const {
+    const auto moves = [&](const Symbol& index) { return depends_on(axis.positions[main_], index); };
+    return std::ranges::count_if(main().indices, moves) <= 1;
   }
 
   int64_t skew_of(const Cut& cut) const {

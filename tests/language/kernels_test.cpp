@@ -62,10 +62,11 @@ TEST(Kernels, WindowsFuse) {
       "y[b, i, j] = t[b, i, j] + 2 * t[b, i + 1, j] - t[b, i + 2, j] where i in 0..H - 2\n}",
       {{1, 2, 5}, {1, 3, 0}, {3, 7, 19}, {1, 67, 5}});
   expect_right(
-      "def pool(x: f32[H, W]) -> (y: f32[(H + 1) / 2, W]) {\n"
-      "t[i, j] = x[i, j] + 1\n"
-      "y[i, j] max= select(2 * i + r >= 1 && 2 * i + r <= H, t[2 * i + r - 1, j], -9) where r in 0..3\n}",
-      {{0, 3}, {1, 1}, {2, 17}, {53, 19}});
+      "def pool(x: f32[H, W, V]) -> (y: f32[(H + 1) / 2, W, V]) {\n"
+      "t[i, j, v] = x[i, j, v] + 1\n"
+      "y[i, j, v] max= select(2 * i + r >= 1 && 2 * i + r <= H, t[2 * i + r - 1, j, v], -9) where r in "
+      "0..3\n}",
+      {{0, 3, 1}, {1, 1, 1}, {2, 3, 17}, {53, 2, 19}});
 }
 
 TEST(Kernels, DiagonalsOfADynamicProgramme) {

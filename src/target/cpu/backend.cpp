@@ -67,6 +67,17 @@ void scalarize_single_lane_stores(llvm::Function& function) {
   }
 }
 
+/// Hides each quotient by a variable from strength reduction, which would otherwise divide again in every
+/// step of a loop whose count comes from one.
+void hide_quotients(llvm::Function& function) {
+  for (llvm::Instruction& quotient : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (quotient.getOpcode() != llvm::Instruction::UDiv || llvm::isa<llvm::Constant>(quotient.getOperand(1)))
+      continue;
+    llvm::Value* hidden = llvm::IRBuilder<>(quotient.getNextNode()).CreateFreeze(&quotient);
+    quotient.replaceUsesWithIf(hidden, [&](const llvm::Use& use) { return use.getUser() != hidden; });
+  }
+}
+
 }  // namespace
 
 std::string tuning_of(const Machine& machine) {
@@ -116,7 +127,10 @@ void Backend::optimize(llvm::Module& module) const {
   LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPipeline,
                                      reinterpret_cast<LLVMTargetMachineRef>(target_.get()), options.get());
   SUPPLE_CHECK(error == nullptr, llvm::toString(llvm::unwrap(error)));
-  for (llvm::Function& function : module) scalarize_single_lane_stores(function);
+  for (llvm::Function& function : module) {
+    scalarize_single_lane_stores(function);
+    hide_quotients(function);
+  }
 }
 
 std::string Backend::compile(llvm::Module& module, bool as_assembly) const {
