@@ -36,7 +36,7 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "gemm": lambda a, b: a @ b,
     "batched": lambda a, b: a @ b,
     "transposed": lambda a, b: a.T @ b.T,
-    "conv2d": lambda x, k: functional.conv2d(x, k),  # noqa: PLW0108 (torch.compile needs a Python function)
+    "conv2d": lambda x, k: functional.conv2d(x, k),
     "grouped": _grouped,
     "softmax": lambda x: torch.softmax(x, -1),
     "rms_norm": lambda x, w: functional.rms_norm(x, w.shape, w, eps=1e-6),

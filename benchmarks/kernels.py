@@ -151,7 +151,7 @@ def measure_polyhedral(settings: Settings) -> Report:
     times = ", ".join(
         f"{count} statements in {each:.1f} s" for count, each in zip(counts, seconds, strict=True)
     )
-    text = f"{table}\n\n{conditions(settings, peers=False)}\nA chain of stencils compiles with no cache: {times}."
+    text = f"{table}\n\n{conditions(settings, peers=False)}\nA chain of stencils compiles: {times}."
     return Report(
         text,
         [

@@ -44,7 +44,8 @@ def compile(
     A model whose ranks or axes only a call can tell compiles when it is called: see `Model.undecided`.
 
     Args:
-        model: The path of a model or a kernel, a serialised model, an `onnx.ModelProto`, or PyTorch's `ExportedProgram`.
+        model: The path of a model or a kernel, a serialised model, an `onnx.ModelProto`, or PyTorch's
+            `ExportedProgram`.
         device: Where the model runs. Only "cpu" is supported.
         target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
             This CPU must have them, unless they are in a list: that compiles for each, to `save`.
@@ -55,8 +56,8 @@ def compile(
         padding_mask: Names a mask input. Its padded positions are skipped, and come back as zeros.
         state: Inputs that each call takes from the outputs of the call before, such as a KV cache, as
             `{"past.0.key": "present.0.key"}`, or "auto" to find them. They move into a `State`.
-        tune: True measures other schedules for 10 seconds, and a number for that many, unless every kernel has a
-            tuning record. Later compilations use the records too.
+        tune: True measures other schedules for 10 seconds, and a number for that many, unless every kernel
+            has a tuning record. Later compilations use the records too.
         cache: Whether to look in the cache on disk, and to store the result there.
         fuse: False gives each node of the model kernels of its own, to measure what fusion gains.
         fuse_windows: False leaves out only the fusion of what is read through a window.

@@ -28,6 +28,8 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
 
 def call(model: Any, inputs: Sequence[Any]) -> list[Tensor]:
     """Goes through PyTorch's dispatcher only if something there is watching."""
+    if not all(isinstance(each, (Tensor, np.ndarray)) for each in inputs):
+        raise InputError("beside a tensor, a kernel takes only tensors and arrays")
     tensors = [torch.as_tensor(each) for each in inputs]
     if torch.compiler.is_compiling() or any(
         each.requires_grad or type(each) is not Tensor for each in tensors
@@ -53,8 +55,7 @@ def _compiled(source: str) -> Model:
     return kernel(source)
 
 
-@torch.library.custom_op("supple::kernel", mutates_args=(), device_types="cpu")
-def _operator(inputs: list[Tensor], source: str) -> list[Tensor]:
+def _run_source(inputs: list[Tensor], source: str) -> list[Tensor]:
     return _run(_compiled(source), inputs)
 
 
@@ -73,7 +74,6 @@ def _size(node: ast.expr, inputs: Sequence[Tensor]) -> Any:
     return ast.literal_eval(node)
 
 
-@_operator.register_fake
 def _outputs_like(inputs: list[Tensor], source: str) -> list[Tensor]:
     ranks, outputs = _native.kernel_outputs(encode(source, "a kernel"))
     if [each.dim() for each in inputs] != ranks:
@@ -86,8 +86,7 @@ def _outputs_like(inputs: list[Tensor], source: str) -> list[Tensor]:
     ]
 
 
-@torch.library.custom_op("supple::kernel_gradient", mutates_args=(), device_types="cpu")
-def _missing_gradient(like: Tensor, gradient: Tensor) -> Tensor:
+def _refuse_gradient(like: Tensor, gradient: Tensor) -> Tensor:
     """An operator, so that the error comes when a backward pass runs, and not when it is traced."""
     raise UnsupportedError("a kernel has no gradient: call it under torch.no_grad(), or on detached tensors")
 
@@ -103,5 +102,8 @@ def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Any, None]:
     ], None
 
 
+_operator = torch.library.custom_op("supple::kernel", _run_source, mutates_args=(), device_types="cpu")
+_operator.register_fake(_outputs_like)
+_missing_gradient = torch.library.custom_op("supple::kernel_gradient", _refuse_gradient, mutates_args=())
 _missing_gradient.register_fake(lambda like, _: torch.empty_like(like))
 _operator.register_autograd(_backward, setup_context=_remember)

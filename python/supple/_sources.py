@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from supple import _native
@@ -52,8 +53,7 @@ def kernel_text(source: object) -> bytes:
     if not isinstance(source, os.PathLike):
         raise InputError(f"a kernel must be text or a Path, not {type(source).__name__}")
     try:
-        with open(encode_path(source), "rb") as file:
-            return file.read()
+        return Path(os.fsdecode(encode_path(source))).read_bytes()
     except OSError as error:
         raise ModelError(f"cannot read {os.fspath(source)!r}: {error.strerror}") from None
 

@@ -47,20 +47,30 @@ Expr floor_quotient(const Expr& a, const Expr& b) {
 Expr (*composite_named(std::string_view name))(const Expr& x, const Expr& one) {
   using Operand = const Expr&;
   if (name == "rsqrt") return [](Operand x, Operand one) { return one / operation(ScalarOp::Sqrt, {x}); };
-  if (name == "relu") return [](Operand x, Operand one) { return operation(ScalarOp::Max, {x, one - one}); };
+  if (name == "relu")
+    return [](Operand x, Operand one) { return operation(ScalarOp::Max, {x, literal(0.0, one->dtype)}); };
   if (name != "sigmoid") return nullptr;
   return [](Operand x, Operand one) {
     return one / (one + operation(ScalarOp::Exp, {operation(ScalarOp::Neg, {x})}));
   };
 }
 
-bool has_read(const Expr& expr) {
-  return contains(expr, [](const Expr& part) { return part->kind == ExprKind::Read; });
+/// Whether a read in `second` may be safe only if `first` has been tested, as in `i > 0 && x[i - 1] > 0`.
+bool protects(const Expr& first, const Expr& second) {
+  return contains(second, [&](const Expr& part) {
+    return part->kind == ExprKind::Read && (tests_indices(first) || !to_dims(part->operands));
+  });
 }
 
 bool is_i64(const Expr& expr) { return expr->dtype == DType::I64; }
 
 }  // namespace
+
+bool tests_indices(const Expr& condition) {
+  return contains(condition, [](const Expr& part) {
+    return part->kind == ExprKind::Apply && part->dtype == DType::Bool && to_dims(part->operands);
+  });
+}
 
 Operand ExprParser::expression(Precedence loosest) {
   Operand left = unary();
@@ -77,9 +87,8 @@ Operand ExprParser::infix(const Token& mark, const Infix& row, const Operand& le
   if (row.op == ScalarOp::And || row.op == ScalarOp::Or) {
     if (left.natural_type() != DType::Bool || right.natural_type() != DType::Bool)
       Lexer::fail(mark, mark.text + " takes two conditions");
-    // A test of indices protects the reads after it, as in `i > 0 && x[i - 1] > 0`.
     const auto make = [op = row.op](Values x) {
-      if (has_read(x[0]) || !has_read(x[1])) return operation(op, x);
+      if (!protects(x[0], x[1])) return operation(op, x);
       return op == ScalarOp::And ? guard(x[0], x[1], truth(false)) : guard(x[0], truth(true), x[1]);
     };
     return Operand::apply(mark.place, {make}, {left, right});
@@ -88,7 +97,7 @@ Operand ExprParser::infix(const Token& mark, const Infix& row, const Operand& le
   return row.negates ? scalar_op(mark.place, ScalarOp::Not, {result}) : result;
 }
 
-Operand ExprParser::scalar_op(const Place& place, ScalarOp op, const std::vector<Operand>& operands) const {
+Operand ExprParser::scalar_op(const Place& place, ScalarOp op, const std::vector<Operand>& operands) {
   const ScalarOpInfo& row = info(op);
   if (std::ssize(operands) != row.arity) {
     throw TextError(place, fmt::format("{} takes {} argument{}, not {}", row.name, row.arity,
@@ -264,16 +273,21 @@ Operand ExprParser::call() {
   return scalar_op(name.place, *op, operands);
 }
 
-Operand ExprParser::conversion(const Token& name, DType dtype, const std::vector<Operand>& operands) const {
+Operand ExprParser::conversion(const Token& name, DType dtype, const std::vector<Operand>& operands) {
   // Literals are read at the stated precision, not cast from f32 or i64.
   const Operand& given = operands[0];
+  const auto divides = [](const Expr& part) {
+    return part->kind == ExprKind::Apply && part->op == ScalarOp::Div;
+  };
+  if (is_float(dtype) && given.is_typed() && contains(given.natural(name.place), divides))
+    given.expect(dtype);
   const bool takes_type = is_float(dtype) || (is_integer(dtype) && given.natural_type() == DType::I64);
   const Operand typed(takes_type ? given.as(dtype, name.place) : given.natural(name.place), "",
                       given.depth());
   return Operand::apply(name.place, {[dtype](Values x) { return cast(x[0], dtype); }, false}, {typed});
 }
 
-Operand ExprParser::choice(const Token& name, const std::vector<Operand>& operands) const {
+Operand ExprParser::choice(const Token& name, const std::vector<Operand>& operands) {
   const std::string usage = name.text + " takes a condition and two values of one type";
   if (operands.size() != 3 || operands[0].natural_type() != DType::Bool) Lexer::fail(name, usage);
   const auto make = [usage, condition = operands[0].natural(name.place),

@@ -6,6 +6,9 @@
 
 namespace supple {
 
+/// Whether a condition compares indices or sizes anywhere.
+bool tests_indices(const Expr& condition);
+
 /// Reads the expressions of one statement, or of one `for` line.
 class ExprParser {
  public:
@@ -44,12 +47,12 @@ class ExprParser {
   Operand name();
   Operand element();
   Operand infix(const Token& mark, const Infix& row, const Operand& left, const Operand& right);
-  Operand scalar_op(const Place& place, ScalarOp op, const std::vector<Operand>& operands) const;
+  static Operand scalar_op(const Place& place, ScalarOp op, const std::vector<Operand>& operands);
   /// `/` and `%`, which floor sizes and subscripts.
   Operand divide(const Place& place, ScalarOp op, const Operand& left, const Operand& right);
   Operand call();
-  Operand conversion(const Token& name, DType dtype, const std::vector<Operand>& operands) const;
-  Operand choice(const Token& name, const std::vector<Operand>& operands) const;
+  static Operand conversion(const Token& name, DType dtype, const std::vector<Operand>& operands);
+  static Operand choice(const Token& name, const std::vector<Operand>& operands);
   Operand check(const Token& name, const std::vector<Operand>& operands) const;
 
   Lexer& lexer_;

@@ -79,10 +79,25 @@ Operand Operand::apply(const Place& place, const Function& function, const std::
     result.untyped_ = std::make_shared<Untyped>(std::move(untyped));
     return result;
   }
-  const DType dtype = lead != nullptr ? lead->natural_type() : (untyped.is_real ? DType::F32 : DType::I64);
+  DType dtype = untyped.is_real ? DType::F32 : DType::I64;
+  if (lead != nullptr) dtype = lead->natural_type();
   for (const Operand& operand : operands)
     operand.expect(untyped.is_real && !is_float(dtype) ? DType::F32 : dtype);
-  result.typed_ = make(dtype);
+  // A size may be far beyond a 16-bit float, as the count in a mean is.
+  const auto is_size = [&](const Operand& operand) {
+    return !operand.is_typed() && !as_literal(operand.as(DType::F32, place));
+  };
+  const auto suits = [&](const Operand& operand) {
+    return !operand.is_typed() || operand.natural_type() == dtype;
+  };
+  if (is_half(dtype) && std::ranges::any_of(operands, is_size) && std::ranges::all_of(operands, suits)) {
+    std::vector<Expr> values;
+    for (const Operand& operand : operands) values.push_back(cast(operand.as(DType::F32, place), DType::F32));
+    result.typed_ = located(place, [&] { return function.make(values); });
+    if (function.keeps_type) result.typed_ = cast(result.typed_, dtype);
+  } else {
+    result.typed_ = make(dtype);
+  }
   if (function.keeps_type) result.guess_ = lead->guess_;
   return result;
 }
@@ -101,7 +116,8 @@ Expr Operand::as(DType dtype, const Place& place) const {
                                        own.is_real ? "a fraction" : "a number", short_name(dtype)));
   }
   const bool is_whole = !own.is_real && (own.is_exact || (!is_float(dtype) && depth_ > 1));
-  const DType computed = is_whole ? DType::I64 : (is_half(dtype) ? DType::F32 : dtype);
+  const DType wider = is_half(dtype) ? DType::F32 : dtype;
+  const DType computed = is_whole ? DType::I64 : wider;
   if (computed == dtype) return own.made[dtype] = own.make(dtype);
   const Expr wide = as(computed, place);
   if (const std::optional<Scalar> value = as_literal(wide); value && is_integer(dtype)) {

@@ -21,12 +21,6 @@ struct Use {
   Place place;
 };
 
-bool tests_indices(const Expr& condition) {
-  return contains(condition, [](const Expr& part) {
-    return part->kind == ExprKind::Apply && part->dtype == DType::Bool && to_dims(part->operands);
-  });
-}
-
 /// The reads that no test of indices protects.
 void collect_unguarded(const Expr& expr, std::unordered_set<const ExprNode*>& seen) {
   if (!seen.insert(expr.get()).second) return;
@@ -98,12 +92,13 @@ class Inference {
   }
 
   bool take_stated() {
-    for (const auto& [index, range] : draft_.stated) {
-      if (!is_open(index) || !is_solved(range.start) || !is_solved(range.end)) continue;
-      solve(index, {substitute(range.start, values_), substitute(range.end, values_), range.step});
-      return true;
-    }
-    return false;
+    const auto ready = std::ranges::find_if(draft_.stated, [&](const auto& each) {
+      return is_open(each.first) && is_solved(each.second.start) && is_solved(each.second.end);
+    });
+    if (ready == draft_.stated.end()) return false;
+    const auto& [index, range] = *ready;
+    solve(index, {substitute(range.start, values_), substitute(range.end, values_), range.step});
+    return true;
   }
 
   bool take(std::optional<Range> (Inference::*rule)(const Symbol&, bool), bool weakly) {

@@ -56,7 +56,23 @@ Statement in_order(Statement statement) {
   return substitute(std::move(statement), loops);
 }
 
-void append_updates(const Statement& statement, Kernel& kernel, std::vector<Statement>& statements) {
+/// Moves the indices of the widest read innermost, in its order. Those are the loops that can become parallel
+/// again.
+Statement in_order_of_memory(Statement statement) {
+  const std::vector<Expr> elements = reads_of(statement);
+  if (elements.empty() || !is_box(statement) || !to_dims(statement.subscripts)) return statement;
+  const Expr widest =
+      *std::ranges::max_element(elements, {}, [](const Expr& element) { return element->operands.size(); });
+  std::ranges::stable_sort(statement.indices, {}, [&](const Symbol& index) {
+    const auto holds = [&](const Expr& subscript) { return depends_on(subscript, index); };
+    return widest->operands.rend() -
+           std::ranges::find_if(widest->operands.rbegin(), widest->operands.rend(), holds);
+  });
+  return statement;
+}
+
+void append_updates(const Statement& written, Kernel& kernel, std::vector<Statement>& statements) {
+  const Statement statement = in_order_of_memory(written);
   const DType dtype = statement.value->dtype;
   const DType wide = is_half(dtype) ? DType::F32 : dtype;
   const ScalarOp op = statement.reduction.value();
@@ -170,7 +186,7 @@ void order_collisions(Definition& definition) {
       // The first of the new statements took the reduced indices.
       const auto ragged = std::ranges::find_if(statements, has_ragged_terms);
       if (ragged != statements.end()) {
-        const Statement reduction = *ragged;
+        const Statement reduction = std::move(*ragged);
         statements.erase(ragged);
         append_updates(reduction, kernel, statements);
       }

@@ -11,6 +11,7 @@ namespace {
 
 /// Inlining must not grow an expression without end.
 constexpr int kDearestInlined = 200;
+constexpr int64_t kMostGrowth = 4;
 
 /// For each tensor, the number of statements that read or write it.
 std::map<std::string, size_t> count_users(Statements statements) {
@@ -58,7 +59,8 @@ class Raiser {
   explicit Raiser(Definition& definition)
       : definition_(definition), kernel_(definition.kernel), users_(count_users(kernel_.statements)) {
     for (const auto* list : {&kernel_.inputs, &kernel_.outputs}) {
-      for (const KernelTensor& tensor : *list) highest_rank_ = std::max(highest_rank_, tensor.type.rank());
+      for (const KernelTensor& tensor : *list)
+        largest_ = std::max(largest_, likely_value(tensor.type.count()));
     }
   }
 
@@ -148,7 +150,8 @@ class Raiser {
       const std::string& target = statement.target;
       if (seen.insert(target).second && kernel_.is_temporary(target) &&
           statement.ordered.size() == depth + 1 && users.at(target) == users_.at(target) &&
-          kernel_.type_of(target).rank() < highest_rank_ &&
+          likely_value(kernel_.type_of(target).count() * body[0].ordered[depth].extent()) / kMostGrowth <=
+              largest_ &&
           (totals_.contains(target) || writes_whole(statement, definition_)))
         found.insert(target);
     }
@@ -186,7 +189,8 @@ class Raiser {
   Definition& definition_;
   Kernel& kernel_;
   std::map<std::string, size_t> users_;
-  int highest_rank_ = 1;
+  /// The likely elements of the largest input or output.
+  int64_t largest_ = 0;
   /// The temporaries that hold what a loop used to accumulate.
   std::set<std::string> totals_;
 };

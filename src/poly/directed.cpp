@@ -136,9 +136,8 @@ std::vector<std::string> apply(Subject& subject, const Directive& directive) {
     if (caches || directive.kind == Directive::Kind::Reorder) continue;
     if (loop.mode.kind != Mode::Serial)
       throw TextError(directive.place, "it has been said already how " + quote(name) + " runs");
-    loop.mode.kind = directive.kind == Directive::Kind::Parallel
-                         ? Mode::Parallel
-                         : (directive.kind == Directive::Kind::Unroll ? Mode::Unrolled : Mode::Vector);
+    loop.mode.kind = directive.kind == Directive::Kind::Unroll ? Mode::Unrolled : Mode::Vector;
+    if (directive.kind == Directive::Kind::Parallel) loop.mode.kind = Mode::Parallel;
   }
   auto next = named.begin();
   for (Loop& loop : subject.loops) {

@@ -126,7 +126,7 @@ Cover<isl::set> Model::domain(const Scope& scope) {
 }
 
 Cover<isl::set> Model::where(const Expr& condition, bool holds, const Scope& scope) {
-  const Cover<isl::set> unknown{isl::set::universe(scope.space), false};
+  Cover<isl::set> unknown{isl::set::universe(scope.space), false};
   if (!condition || condition->kind != ExprKind::Apply) return unknown;
   const std::vector<Expr>& operands = condition->operands;
   if (condition->op == ScalarOp::Not) return where(operands[0], !holds, scope);

@@ -29,7 +29,7 @@ class Translator {
       case isl_ast_expr_op_or_else: return max(truth(op.arg(0)), truth(op.arg(1)));
       default: break;
     }
-    const Dim rise = number(op.arg(1)) - number(op.arg(0));
+    Dim rise = number(op.arg(1)) - number(op.arg(0));
     switch (isl_ast_expr_op_get_type(op.get())) {
       case isl_ast_expr_op_eq: return min(rise, -rise);
       case isl_ast_expr_op_le: return rise;

@@ -169,7 +169,7 @@ std::optional<Contraction> as_contraction(const Nest& original, const Machine& m
   const auto& [left, right] = *operands;
   // A window is short, so the channels before it make a better depth.
   std::vector<Symbol> reduced = nest.reduced;
-  if (slides) std::rotate(reduced.begin(), reduced.begin() + 1, reduced.end());
+  if (slides) std::ranges::rotate(reduced, reduced.begin() + 1);
 
   Contraction contraction{.nest = nest,
                           .left = left,

@@ -47,12 +47,12 @@ bool protects_reads(const Expr& expr) {
 
 class DiagonalEmitter {
  public:
-  DiagonalEmitter(std::span<const Arranged> statements, const Dim& top, const Storages& storages,
+  DiagonalEmitter(std::span<const Arranged> statements, Dim top, const Storages& storages,
                   const Machine& machine, loop::Builder& builder)
       : statements_(statements),
         row_(statements[0].statement.ordered[0]),
         column_(statements[0].statement.ordered[1]),
-        top_(top),
+        top_(std::move(top)),
         storages_(storages),
         machine_(machine),
         builder_(builder),

@@ -164,7 +164,8 @@ ModelError TextError::shown_in(std::string_view text) const {
   size_t caret = 0;
   for (size_t i = column - std::min(column, kContext); i < std::min(text.size(), column + kContext); ++i) {
     if (is_continuation(text[i])) continue;
-    shown += text[i] == '\t' ? ' ' : (text[i] >= ' ' && text[i] <= '~' ? text[i] : '?');
+    const char stand_in = text[i] == '\t' ? ' ' : '?';
+    shown += text[i] >= ' ' && text[i] <= '~' ? text[i] : stand_in;
     caret += i < column ? 1 : 0;
   }
   return ModelError(fmt::format("{}\n  {}\n  {}^", what(), shown, std::string(caret, ' ')));

@@ -29,6 +29,20 @@ std::vector<Symbol> open_sizes(const Program& program, const Artifact& artifact,
   return sizes;
 }
 
+/// A size that another loses by, as an image does by its filter's, is a window, and stays small.
+int64_t value_for(const Symbol& symbol, int64_t size, const Program& program) {
+  constexpr int64_t kUsualWindow = 3;
+  const auto shrinks = [&](const Dim& dim) {
+    const std::optional<Dim> large = bound_over(dim, End::Least, symbol, 0, kLargestSize);
+    return depends_on(dim, symbol) && large && *large != substitute(dim, {{symbol, 0}});
+  };
+  const bool is_window = std::ranges::any_of(program.buffers, [&](const ProgramBuffer& buffer) {
+    return std::ranges::any_of(buffer.type.shape, shrinks);
+  });
+  return std::clamp(is_window ? std::min(size, kUsualWindow) : size, interval_of(symbol).low,
+                    interval_of(symbol).high);
+}
+
 double bytes_at(const Program& program, const std::map<std::string, int64_t>& sizes) {
   double bytes = 0;
   for (const ProgramBuffer& buffer : program.buffers) {
@@ -89,8 +103,7 @@ std::vector<Sample> choose_samples(const Program& program, const Model& model, c
   const int64_t growth = open.size() > 1 ? 2 : 4;
   for (int64_t size = 2; size <= kLargestSize; size *= growth) {
     InputRequest own = request;
-    for (const Symbol& symbol : open)
-      own.sizes[symbol.name()] = std::clamp(size, interval_of(symbol).low, interval_of(symbol).high);
+    for (const Symbol& symbol : open) own.sizes[symbol.name()] = value_for(symbol, size, program);
     if (size > 2 && (own.sizes == last || bytes_at(program, own.sizes) > kMostBytes)) break;
     last = own.sizes;
     try {

@@ -32,6 +32,8 @@ def test_on_tensors(sums):
     result = sums(torch.from_numpy(X), torch.from_numpy(KEEP))
     assert isinstance(result, torch.Tensor)
     np.testing.assert_array_equal(result, suffix_sums(X, KEEP))
+    with pytest.raises(supple.InputError, match="only tensors and arrays"):
+        sums(torch.from_numpy(X), None)
     halves = supple.kernel("def f(x: bf16[N]) -> (y: bf16[N]) { y[i] = x[i] * 2 }")
     assert torch.equal(halves(torch.ones(3, dtype=torch.bfloat16)), torch.full([3], 2, dtype=torch.bfloat16))
 
@@ -119,10 +121,8 @@ def test_past_the_quota_the_schedule_is_plain_and_right(command):
     lines = [
         f"a[i + {k % 5}, j] = a[j + {k % 3}, i + {k % 4}] - a[i + 1, j + {k % 5}] + t" for k in range(24)
     ]
-    text = "\n".join(
-        ["def f(x: i32[N, N]) -> (a: i32[N, N]) {", "a[p, q] = x[p, q]"]
-        + ["for t in 0..2 { for i in 0..N - 4 { for j in 0..N - 4 {", *lines, "} } }", "}"]
-    )
+    loops = ["for t in 0..2 { for i in 0..N - 4 { for j in 0..N - 4 {", *lines, "} } }"]
+    text = "\n".join(["def f(x: i32[N, N]) -> (a: i32[N, N]) {", "a[p, q] = x[p, q]", *loops, "}"])
     Path("long.sk").write_text(text)
     assert "the plain schedule, since isl ran past its quota" in notes_of(command, "long.sk")
     x = RANDOM.integers(0, 9, (9, 9), np.int32)

@@ -44,6 +44,11 @@ ROWS, COLUMNS = np.indices(X.shape)
             "y[i, j] = sigmoid(x[i, j]) + relu(x[i, j]) + pow(x[i, j], 2)",
             1 / (1 + np.exp(-X)) + X.clip(0) + X * X,
         ),
+        ("c += select(x[i, j] > 0, 1, 0)\ny[i, j] = f32(c / N)", np.full(X.shape, (X > 0).sum() / 37)),
+        (
+            "y[i, j] = f32(x[i, j] > 0 && j > 0 && x[i, j - 1] > 0)",
+            (X > 0) & (COLUMNS > 0) & (np.roll(X, 1, 1) > 0),
+        ),
         ("top max= x[i, j]\ny[i, j] = x[i, j] - top", X - X.max()),
         (
             "count[i] += select(x[i, j] > 0, 1, 0)\ny[i, j] = x[i, j] / count[i]",
@@ -90,6 +95,24 @@ def test_every_type(dtype):
 def test_halves_accumulate_in_float32(statement, schedule):
     model = supple.kernel(f"def f(x: bf16[N]) -> (y: bf16[1]) {{\n{statement}\n}}\n{schedule}")
     assert model(np.ones(1024, ml_dtypes.bfloat16))[0] == 1024
+
+
+def test_a_size_beyond_a_half_does_not_overflow():
+    mean = supple.kernel("def f(x: f16[N]) -> (y: f16) { y += x[i] / N }")
+    assert mean(np.full(1 << 17, 8, np.float16)) == 8
+
+
+def test_a_test_of_data_protects_a_gather():
+    model = supple.kernel("def f(x: f32[N], p: i64[N]) -> (y: bool[N]) { y[i] = p[i] >= 0 && x[p[i]] > 0 }")
+    assert model(np.float32([1, -1, 1]), np.array([-1, 0, 1])).tolist() == [False, True, False]
+
+
+def test_scalars_may_be_numbers():
+    model = supple.kernel("def f(x: f32[N], a: f32, n: u8) -> (y: f32[N]) { y[i] = a * x[i] + f32(n) }")
+    np.testing.assert_array_equal(model(X[0], 0.5, 2), X[0] * 0.5 + 2)
+    for bad in (0.5, 300):
+        with pytest.raises(supple.InputError, match='"n"'):
+            model(X[0], 1, bad)
 
 
 def test_gathers_and_scatters():

@@ -135,7 +135,7 @@ SWEEP = """def f(x: f32[N, N]) -> (a: f32[N, N]) {
     [
         (
             "reorder j, i",
-            r'line 5 writes a\[1, 1\] before line 5 reads a\[1, 1\], but the loop "j" would run them the other',
+            r'line 5 writes a\[1, 1\] before line 5 reads a\[1, 1\], but the loop "j" would run',
         ),
         ("parallel i", r'breaks a dependence: line 5 writes a\[1, 1\] .* "i" would run them at once'),
         ("parallel r", "dependence between the steps of the reduction"),

@@ -34,6 +34,11 @@ def test_the_command_searches_the_declared_range(command, records):
     assert record["cpu"]
 
 
+def test_a_filter_stays_small(command, records):
+    sample = command.json("tune", str(HEAT.with_name("conv2d.sk")), "--budget", "0.5")["samples"][-1]
+    assert sample["R"] == sample["S"] == 3 < sample["H"]
+
+
 def test_a_model_gets_a_record_for_each_kernel(command, records):
     report = command.json("tune", "encoder.onnx", "--budget", "0.1")
     assert len(list(records.iterdir())) == len(report["kernels"]) > 3

@@ -97,6 +97,22 @@ TEST(Kernels, TrianglesAndCollisions) {
     expect_right(fmt::format("def f(a: i32[N, N]) -> (y: i32[N]) {{\n{}\n}}", body), calls);
 }
 
+TEST(Kernels, OverlappingWrites) {
+  const std::string_view text =
+      "def fold(x: i32[3, 2, H, W]) -> (y: i32[H + 2, W + 1]) {\ny[h, w] = 0\ny[h + r, w + s] += x[r, s, h, "
+      "w] where h in 0..H, w in 0..W\n}";
+  EXPECT_NE(normalized(text).find("x[r, s, h, w]  where h in 0..H, w in 0..W"), std::string::npos)
+      << normalized(text);
+  expect_right(text, {{0, 0}, {1, 1}, {7, 37}});
+}
+
+TEST(Normalisation, ALoopThatSavesMemoryStays) {
+  const std::string_view text =
+      "def f(x: f32[N]) -> (y: f32[N]) {\nfor i in 0..N {\nd[j] = x[i] - x[j]\ny[i] max= d[j] * d[N - 1 - "
+      "j]\n}\n}";
+  EXPECT_NE(normalized(text).find("temporary d: f32[N]"), std::string::npos) << normalized(text);
+}
+
 TEST(Kernels, AScheduleOfRegisterTiles) {
   expect_right(
       "def gemm(a: f32[M, K], b: f32[K, N]) -> (c: f32[M, N]) { c[i, j] += a[i, k] * b[k, j] }\n"

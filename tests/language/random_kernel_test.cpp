@@ -36,7 +36,7 @@ class Generator {
   std::string one_of(const std::vector<std::string>& choices) { return choices[pick(std::ssize(choices))]; }
   bool is_open(const std::string& index) const { return std::ranges::count(loops_, index) > 0; }
   static std::string size_of(const std::string& index) {
-    return index == "t" ? "T" : (index == "i" ? "N" : "M");
+    return std::map<std::string, std::string>{{"t", "T"}, {"i", "N"}, {"j", "M"}}.at(index);
   }
 
   std::string range(const std::string& index, bool is_loop) {
@@ -68,7 +68,7 @@ class Generator {
   std::string subscript(const std::string& usual, const std::vector<std::string>& indices) {
     const int64_t kind = pick(24);
     if (kind == 0) return fmt::format("{} + {}", one_of(indices), pick(3));
-    if (kind == 1) return fmt::format("{} + {}", usual, usual == "t" ? "0" : (is_open("t") ? "t" : "2"));
+    if (kind == 1) return fmt::format("{} + {}", usual, usual != "t" && is_open("t") ? "t" : "0");
     if (kind == 2) return fmt::format("{} - {}", size_of(usual), usual);
     if (kind == 3) return std::to_string(pick(4));
     return fmt::format("{} + {}", usual, 1 + pick(3));
@@ -97,10 +97,9 @@ class Generator {
       if (!is_open(index)) ranges.push_back(index + " in " + range(index, false));
     }
     const bool reduces = (is_vector && !is_flat && !is_open(axes[0])) || pick(12) == 0;
-    const std::string left = reduces
-                                 ? element(target)
-                                 : (is_vector ? fmt::format("b[{} + 2]", axes[1])
-                                              : fmt::format("{}[{} + 2, {} + 2]", target, axes[0], axes[1]));
+    const std::string plain = is_vector ? fmt::format("b[{} + 2]", axes[1])
+                                        : fmt::format("{}[{} + 2, {} + 2]", target, axes[0], axes[1]);
+    const std::string left = reduces ? element(target) : plain;
     if (!reduces && pick(6) == 0) value = left + " + " + element("c");
     text_ += fmt::format("  {} {} {}{}\n", left, reduces ? one_of({"+=", "max="}) : "=", value,
                          ranges.empty() ? "" : "  where " + join(ranges));
