@@ -84,7 +84,8 @@ Dim largest(Dim extent, std::span<const Symbol> loops, const Place& place) {
     if (!bound) throw TextError(place, "no bound is known for the range of " + original.str() + " values");
     extent = *bound;
   }
-  return extent == original ? extent : max(extent, 0);
+  // Within a loop that has no steps, an extent may be negative.
+  return max(extent, 0);
 }
 
 Statement statement_over(const std::string& tensor, const Shape& shape, const Place& place) {

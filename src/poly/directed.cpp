@@ -342,7 +342,8 @@ bool is_directed(Statements nest, const std::vector<Directive>& schedule) {
 std::vector<Arranged> arrange(Statements nest, const std::vector<Directive>& schedule) {
   std::set<std::pair<const Directive*, std::string>> used;
   std::vector<Arranged> result;
-  for (const Subject& subject : subjects_of(nest, schedule, used)) {
+  const std::vector<Subject> subjects = subjects_of(nest, schedule, used);
+  for (const Subject& subject : subjects) {
     Arranged& arranged = result.emplace_back(
         Arranged{substitute(subject.source, subject.values), {}, subject.limits, subject.update});
     arranged.statement.indices.clear();
@@ -351,6 +352,16 @@ std::vector<Arranged> arrange(Statements nest, const std::vector<Directive>& sch
       arranged.statement.ordered.push_back(loop.index);
       arranged.modes.push_back(loop.mode);
     }
+  }
+  // The steps of an innermost index never depend on one another, so it gets vectors unasked.
+  for (size_t number = 0; number < result.size(); ++number) {
+    const Subject& subject = subjects[number];
+    const size_t shared =
+        std::max(subject.shared, number + 1 < subjects.size() ? subjects[number + 1].shared : 0);
+    if (subject.loops.size() <= shared || subject.loops.back().origin < subject.source.ordered.size())
+      continue;
+    LoopMode& last = result[number].modes.back();
+    if (last.kind == Mode::Serial && !last.reduces && last.cached.empty()) last.kind = Mode::Vector;
   }
   return result;
 }

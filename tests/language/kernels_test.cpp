@@ -149,6 +149,13 @@ TEST(Normalisation, AStencilThroughATemporaryAlternatesBetweenTwoBuffers) {
   expect_right(text, {{0, 2}, {2, 1}, {3, 0}, {101, 7}, {211, 12}});
 }
 
+TEST(Normalisation, TheLastOfNoStepsNeedsNoMemory) {
+  expect_right(
+      "def f(x: i32[N], w: i32[T]) -> (u: i32[N], v: i32[T]) {\nu[i] = x[i]\nv[k] = w[k]\nfor t in 0..T {\n"
+      "u[i] = u[i - 1] + w[t] where i in 1..N\nv[k] = v[k + 1] * 2 + v[0] where k in 0..t\n}\n}",
+      {{3, 0}, {3, 1}, {5, 4}});
+}
+
 TEST(KernelNodes, SurviveTheGraphsTextForm) {
   Graph graph;
   const Value x = graph.add(primitives::Input("x", DType::I32, {Symbol::size("n")}, false));
