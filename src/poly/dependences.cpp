@@ -128,6 +128,9 @@ bool can_interchange(Statements statements, size_t depth) {
 std::optional<Violation> find_violation(Statements statements, const std::vector<Time>& times) {
   try {
     Touches touches(statements, {});
+    // There is no plainer schedule to fall back on, and every pair of statements counts.
+    constexpr size_t kQuotaFactor = 40;
+    touches.model.renew_quota(kQuotaFactor * statements.size());
     const auto time_of = [&](size_t statement, size_t coordinate) {
       const Dim value = coordinate < times[statement].size() ? times[statement][coordinate].value : 0;
       return isl::multi_pw_aff(touches.model.affine(value, touches.scopes[statement]).value());

@@ -272,7 +272,6 @@ class ArrangedEmitter {
     nest.buffer = target.buffer;
     nest.offset = with_loads(target.offset(statement.subscripts), storages_);
     nest.value = with_loads(statement.value, storages_);
-    nest.aligns_stores = true;
     if (statement.reduction) nest = as_reduction(nest);
     return nest;
   }
@@ -343,8 +342,9 @@ class ArrangedEmitter {
   loop::Builder& builder_;
   /// Whether the loops around have found a tile at an edge.
   bool is_partial_ = false;
-  /// Whether the loops being opened are a statement's indices. If not, the innermost of those that are open.
+  /// Whether the loops being opened are a statement's indices.
   bool is_index_ = false;
+  /// The innermost open loop, unless it is such an index.
   std::optional<Symbol> time_;
 };
 

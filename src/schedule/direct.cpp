@@ -39,8 +39,7 @@ bool is_stencil(const Nest& nest) {
 Dim unaligned_head(const Nest& row, const DimMap<Dim>& point, int lanes) {
   constexpr int64_t kFewestVectors = 4;
   const Symbol& index = row.indices.back();
-  if ((!row.aligns_stores && !is_stencil(row)) || as_dim(row.offset) == nullptr ||
-      stride_along(row.offset, index) != Dim(1))
+  if (!is_stencil(row) || as_dim(row.offset) == nullptr || stride_along(row.offset, index) != Dim(1))
     return 0;
   return mod(index - substitute(row.offset->dim, point), lanes) *
          is_less(kFewestVectors * lanes, index.extent());

@@ -20,8 +20,6 @@ struct Nest {
   std::string buffer;
   Expr offset;
   Expr value;
-  /// Whether a masked vector should first bring the stores of a long row to the start of a vector in memory.
-  bool aligns_stores = false;
   /// Loads of what a loop around the nest will want in its next step.
   std::vector<Expr> prefetched = {};
 
