@@ -18,7 +18,9 @@ def _is_tensor(value: object) -> bool:
 
 def _with_numbers_as_arrays(value: Any, spec: TensorSpec) -> Any:
     """Python's numbers have no precision of their own. A fraction for an integer is left to be refused."""
-    if not isinstance(value, int | float) or (isinstance(value, float) and spec.dtype.kind in "iub"):
+    if not isinstance(value, int | float) or (
+        isinstance(value, float) and np.dtype(spec.dtype).kind in "iub"
+    ):
         return value
     try:
         return np.array(value, spec.dtype)
