@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "graph/primitive.h"
 #include "language/forms.h"
 #include "poly/safety.h"
 
@@ -236,7 +237,8 @@ class Checker {
   void add_checks() {
     std::vector<Statement> statements;
     for (const auto& [tensor, shadow] : shadows_)
-      statements.emplace_back(statement_over(shadow, kernel_.type_of(shadow).shape, {})).value = truth(false);
+      statements.emplace_back(statement_over(shadow, kernel_.type_of(shadow).shape).first).value =
+          truth(false);
     for (size_t position = 0; position < kernel_.statements.size(); ++position) {
       const Place place = kernel_.statements[position].place;
       Statement statement =

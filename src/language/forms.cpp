@@ -1,9 +1,10 @@
 #include "language/forms.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
+#include "graph/primitive.h"
+#include "shape/index_bounds.h"
 
 namespace supple::language {
 
@@ -77,26 +78,17 @@ std::string add_temporary(Kernel& kernel, const std::string& name, TensorType ty
   return kernel.temporaries.emplace_back(KernelTensor{unused, std::move(type)}).name;
 }
 
-Dim largest(Dim extent, std::span<const Symbol> loops, const Place& place) {
-  const Dim original = extent;
-  for (const Symbol& index : std::views::reverse(loops)) {
-    const std::optional<Dim> bound = bound_over(extent, End::Most, index, 0, index.extent() - 1);
-    if (!bound) throw TextError(place, "no bound is known for the range of " + original.str() + " values");
-    extent = *bound;
-  }
+Dim largest(const Dim& extent, std::span<const Symbol> loops, const Place& place) {
+  const std::optional<Dim> most = bound_over(extent, End::Most, loops);
+  if (!most) throw TextError(place, "no bound is known for the range of " + extent.str() + " values");
   // Within a loop that has no steps, an extent may be negative.
-  return max(extent, 0);
-}
-
-Statement statement_over(const std::string& tensor, const Shape& shape, const Place& place) {
-  Statement statement{.target = tensor, .subscripts = {}, .value = {}, .place = place};
-  statement.subscripts = to_exprs(make_indices(shape, statement.indices, "i"));
-  return statement;
+  return max(*most, 0);
 }
 
 Statement copy_of(const std::string& from, const std::string& to, const TensorType& type,
                   const Place& place) {
-  Statement statement = statement_over(to, type.shape, place);
+  Statement statement = statement_over(to, type.shape).first;
+  statement.place = place;
   statement.value = read(from, type.dtype, statement.subscripts);
   return statement;
 }

@@ -21,10 +21,7 @@ bool is_same(const Expr& a, const Expr& b);
 std::string add_temporary(Kernel& kernel, const std::string& name, TensorType type);
 
 /// The most that an extent is at any point of `loops`. Throws TextError if no bound is found.
-Dim largest(Dim extent, std::span<const Symbol> loops, const Place& place);
-
-/// A statement over all of a tensor, with no value yet.
-Statement statement_over(const std::string& tensor, const Shape& shape, const Place& place);
+Dim largest(const Dim& extent, std::span<const Symbol> loops, const Place& place);
 
 /// `to = from`, for all elements.
 Statement copy_of(const std::string& from, const std::string& to, const TensorType& type, const Place& place);

@@ -1,12 +1,11 @@
 #include "poly/directed.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "base/text.h"
 #include "poly/dependences.h"
-#include "shape/bounds.h"
+#include "shape/index_bounds.h"
 
 namespace supple::poly {
 namespace {
@@ -62,13 +61,9 @@ Subject subject_of(const Statement& statement) {
   Subject subject{statement, statement.reduction};
   const std::vector<Symbol> loops = statement.loops();
   for (const Symbol& index : loops) {
-    Dim extent = index.extent();
-    for (const Symbol& outer : std::views::reverse(loops)) {
-      const std::optional<Dim> most = bound_over(extent, End::Most, outer, 0, outer.extent() - 1);
-      if (!most)
-        throw TextError(statement.place, "no bound is known for the range of " + quote(index.name()));
-      extent = *most;
-    }
+    const std::optional<Dim> most = bound_over(index.extent(), End::Most, loops);
+    if (!most) throw TextError(statement.place, "no bound is known for the range of " + quote(index.name()));
+    const Dim& extent = *most;
     const Symbol own = Symbol::index(index.name(), extent == index.extent() ? extent : max(extent, 0));
     if (extent != index.extent())
       subject.limits.push_back(substitute(index.extent(), subject.values) - 1 - own);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shape/bounds.h"
+#include "shape/index_bounds.h"
 
 namespace supple::poly {
 namespace {
@@ -32,13 +32,10 @@ struct Use {
 bool measure(const std::vector<Use>& uses, size_t axis, const Symbol& row, Window& window) {
   window.stride = stride_of(uses[0].subscripts[axis], row).value_or(0).constant().value_or(0);
   for (const Use& use : uses) {
-    std::optional<Dim> first = use.subscripts[axis] - row * window.stride;
-    std::optional<Dim> last = first;
-    for (const Symbol& index : use.statement->reduced) {
-      first = bound_over(*first, End::Least, index, 0, index.extent() - 1);
-      last = bound_over(*last, End::Most, index, 0, index.extent() - 1);
-      if (!first || !last) return false;
-    }
+    const Dim rest = use.subscripts[axis] - row * window.stride;
+    const std::optional<Dim> first = bound_over(rest, End::Least, use.statement->reduced);
+    const std::optional<Dim> last = bound_over(rest, End::Most, use.statement->reduced);
+    if (!first || !last) return false;
     const auto moves = [&](const Symbol& index) {
       return depends_on(*first, index) || depends_on(*last, index);
     };

@@ -152,6 +152,17 @@ Expr Contraction::main_load(const loop::Function& function) const {
   return largest;
 }
 
+void step_odometer(std::vector<Dim>& at, const Shape& extents, bool advances, bool wraps_around,
+                   loop::Builder& builder) {
+  Expr carry = Dim(advances ? 1 : 0);
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    const Expr next = Expr(at[axis]) + carry;
+    const Expr wraps = advances && (axis > 0 || wraps_around) ? equal(next, extents[axis]) : truth(false);
+    at[axis] = builder.let_index("at", select(wraps, Dim(0), next), extents[axis]);
+    carry = cast(wraps, DType::I64);
+  }
+}
+
 std::optional<Contraction> as_contraction(const Nest& original, const Machine& machine) {
   if (original.reduced.empty() || original.indices.empty()) return std::nullopt;
   Nest nest = merge_reduced(original);

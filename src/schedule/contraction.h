@@ -36,6 +36,12 @@ struct Contraction {
   Expr main_load(const loop::Function& function) const;
 };
 
+/// Gives symbols to the subscripts `at` of a box, or if it `advances`, to those of the next point. If it
+/// `wraps_around`, the first follows the last. An odometer is far cheaper than dividing for each row of a
+/// tile.
+void step_odometer(std::vector<Dim>& at, const Shape& extents, bool advances, bool wraps_around,
+                   loop::Builder& builder);
+
 std::optional<Contraction> as_contraction(const Nest& original, const Machine& machine);
 
 }  // namespace supple::schedule

@@ -322,14 +322,7 @@ class ContractionEmitter {
     std::vector<Dim> at;
     for (int row = 0; row < count; ++row) {
       if (!counts_up || row == 0) at = unflatten(first_row_ + first + row, extents);
-      // An odometer is far cheaper than dividing for each row.
-      Expr carry = Dim(row == 0 ? 0 : 1);
-      for (size_t axis = extents.size(); counts_up && axis-- > 0;) {
-        const Expr next = Expr(at[axis]) + carry;
-        const Expr wraps = axis == 0 || row == 0 ? truth(false) : equal(next, extents[axis]);
-        at[axis] = builder_.let_index("at", select(wraps, Dim(0), next), extents[axis]);
-        carry = cast(wraps, DType::I64);
-      }
+      if (counts_up) step_odometer(at, extents, row > 0, /*wraps_around=*/false, builder_);
       points[row].merge(pair_up(c_.rows, at));
     }
     return points;

@@ -1,11 +1,10 @@
 #include "schedule/launches.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 #include "schedule/schedule.h"
-#include "shape/bounds.h"
+#include "shape/index_bounds.h"
 
 namespace supple::schedule {
 
@@ -53,12 +52,8 @@ Dim work_of(std::span<const Arranged> statements, const Machine& machine) {
     const Statement& statement = each.statement;
     const std::vector<Symbol> loops = statement.loops();
     Dim points = 1;
-    for (const Symbol& index : loops) {
-      Dim extent = index.extent();
-      for (const Symbol& outer : std::views::reverse(loops))
-        extent = bound_over(extent, End::Most, outer, 0, outer.extent() - 1).value_or(1);
-      points = points * max(extent, 0);
-    }
+    for (const Symbol& index : loops)
+      points = points * max(bound_over(index.extent(), End::Most, loops).value_or(1), 0);
     const bool has_vectors = loops.size() > statement.ordered.size() ||
                              (!each.modes.empty() && each.modes.back().kind == poly::LoopMode::Kind::Vector);
     work = work + floor_div(points * (cost_of(statement.value) + 1), has_vectors ? machine.lanes() : 1);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "schedule/direct.h"
-#include "shape/bounds.h"
+#include "shape/index_bounds.h"
 
 namespace supple::schedule {
 namespace {
@@ -15,12 +15,6 @@ struct Box {
   /// Whether the first statement to touch it may need what the tensor holds.
   bool is_read = false;
 };
-
-Dim bound_of(Dim subscript, End end, const Statement& statement) {
-  for (const Symbol& index : statement.ordered)
-    subscript = bound_over(subscript, end, index, 0, index.extent() - 1).value();
-  return subscript;
-}
 
 std::optional<Box> box_of(const std::string& tensor, std::span<const Arranged> statements) {
   std::optional<Box> box;
@@ -34,8 +28,9 @@ std::optional<Box> box_of(const std::string& tensor, std::span<const Arranged> s
       if (element->name != tensor) continue;
       Box own{element->dtype, {}, {}, is_read || (box && box->is_read)};
       for (size_t axis = 0; axis < element->operands.size(); ++axis) {
-        const Dim first = bound_of(element->operands[axis]->dim, End::Least, each.statement);
-        const Dim last = bound_of(element->operands[axis]->dim, End::Most, each.statement);
+        const Dim first =
+            bound_over(element->operands[axis]->dim, End::Least, each.statement.ordered).value();
+        const Dim last = bound_over(element->operands[axis]->dim, End::Most, each.statement.ordered).value();
         own.first.push_back(box ? min(first, box->first[axis]) : first);
         own.last.push_back(box ? max(last, box->last[axis]) : last);
       }

@@ -58,14 +58,7 @@ class SlidingEmitter {
   void find_slots(const DimMap<Dim>& batch, const Dim& first, const Shape& extents) {
     std::vector<Dim> at = unflatten(first, extents);
     for (int64_t vector = 0; vector < vectors_; ++vector) {
-      // An odometer is far cheaper than dividing for each.
-      Expr carry = Dim(vector == 0 ? 0 : 1);
-      for (size_t axis = extents.size(); axis-- > 0;) {
-        const Expr next = Expr(at[axis]) + carry;
-        const Expr wraps = vector == 0 ? truth(false) : equal(next, extents[axis]);
-        at[axis] = builder_.let_index("at", select(wraps, Dim(0), next), extents[axis]);
-        carry = cast(wraps, DType::I64);
-      }
+      step_odometer(at, extents, vector > 0, /*wraps_around=*/true, builder_);
       Slot& slot = slots_.emplace_back(
           Slot{pair_up(lines_, at), at.back() * lanes_, 0, less(first + vector, product(extents))});
       slot.point.insert(batch.begin(), batch.end());

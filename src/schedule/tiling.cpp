@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "base/text.h"
-#include "shape/bounds.h"
+#include "shape/index_bounds.h"
 
 namespace supple::schedule {
 namespace {
@@ -101,14 +101,10 @@ class Tiler {
     DimSet leasts;
     DimSet mosts;
     for (size_t number = 0; number < statements_.size(); ++number) {
-      std::optional<Dim> least = unskewed(cut, number);
-      std::optional<Dim> most = least;
       const std::vector<Symbol> loops = statements_[number].statement.loops();
-      for (const Symbol& index : std::views::reverse(loops)) {
-        least = bound_over(*least, End::Least, index, 0, index.extent() - 1);
-        most = bound_over(*most, End::Most, index, 0, index.extent() - 1);
-        if (!least || !most) return false;
-      }
+      const std::optional<Dim> least = bound_over(unskewed(cut, number), End::Least, loops);
+      const std::optional<Dim> most = bound_over(unskewed(cut, number), End::Most, loops);
+      if (!least || !most) return false;
       leasts.insert(*least);
       mosts.insert(*most);
     }
