@@ -42,10 +42,11 @@ if(SUPPLE_SANITIZE)
   include(cmake/sanitizers.cmake)
 endif()
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS src/base/*.cpp src/abi/*.cpp src/runtime/*.cpp src/api/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/base/*.cpp src/abi/*.cpp src/runtime/*.cpp
+     src/runtime/devices/*.cpp src/api/*.cpp)
 file(GLOB call_sources CONFIGURE_DEPENDS src/tools/calls/*.cpp)
 # These loops touch every weight, or sit on the path of every call.
-file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp src/api/*.cpp)
+file(GLOB hot_sources src/base/*.cpp src/reference/*.cpp src/runtime/*.cpp src/runtime/devices/*.cpp src/api/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 # And these must reach the machine's peak.
 set_source_files_properties(src/tools/roofline.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")

@@ -10,11 +10,12 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 
-RUNTIME_PACKAGES := libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libdlpack-dev
+RUNTIME_PACKAGES := libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libdlpack-dev \
+                    opencl-c-headers
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libpolly-22-dev libisl-dev \
                   libzstd-dev zlib1g-dev $(RUNTIME_PACKAGES)
 CROSS_PACKAGES := g++-aarch64-linux-gnu cmake ninja-build $(RUNTIME_PACKAGES)
-TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd opencl-headers ocl-icd-libopencl1 pkgconf qemu-user
+TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1 oclgrind pkgconf qemu-user
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 # Debian's own Python comes without its headers and without venv.

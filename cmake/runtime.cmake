@@ -31,7 +31,7 @@ target_link_options(library_stub PRIVATE LINKER:-soname,embedded${padding}.so LI
 set_target_properties(library_stub PROPERTIES LIBRARY_OUTPUT_DIRECTORY CMakeFiles)
 
 foreach(target supple_runtime supple_run library_stub)
-  target_link_libraries(${target} PRIVATE runtime_objects Threads::Threads)
+  target_link_libraries(${target} PRIVATE runtime_objects Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections LINKER:--as-needed)
 endforeach()
 # Only the C API is exported.

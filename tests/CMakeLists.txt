@@ -1,6 +1,4 @@
 find_package(GTest REQUIRED)
-# The loader's own file, since the link without a version comes in a package that nothing else needs.
-find_library(OPENCL_LOADER NAMES OpenCL libOpenCL.so.1 REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 if(SUPPLE_SANITIZE STREQUAL "thread")
@@ -9,7 +7,7 @@ endif()
 add_executable(supple_tests ${test_sources})
 target_include_directories(supple_tests PRIVATE .)
 target_compile_options(supple_tests PRIVATE -O0)
-target_link_libraries(supple_tests PRIVATE supple GTest::gtest_main GTest::gmock ${OPENCL_LOADER})
+target_link_libraries(supple_tests PRIVATE supple GTest::gtest_main GTest::gmock)
 if(SUPPLE_SANITIZE STREQUAL "thread")
   target_compile_options(supple_tests PRIVATE -fsanitize=thread -g1)
 elseif(SUPPLE_SANITIZE)
@@ -20,5 +18,19 @@ file(GLOB programs CONFIGURE_DEPENDS standalone/programs/* fuzz/*.cpp ../example
      ../benchmarks/*.cpp)
 add_library(linted_programs OBJECT EXCLUDE_FROM_ALL ${programs})
 target_compile_options(linted_programs PRIVATE [[-DHEADER="supple/supple.h"]] "-DLOAD(...)=SUPPLE_OK")
+
+# One library under the names of three. NVIDIA's headers come with PyTorch.
+file(GLOB cuda_headers ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/nvidia/cu13/include)
+if(cuda_headers AND NOT SUPPLE_SANITIZE)
+  file(GLOB mock_sources CONFIGURE_DEPENDS gpu/mock_cuda/*.cpp)
+  add_library(mock_cuda MODULE ${mock_sources})
+  target_include_directories(mock_cuda SYSTEM PRIVATE ${cuda_headers})
+  target_compile_definitions(mock_cuda PRIVATE MOCK_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/gpu/mock_cuda")
+  set_target_properties(mock_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY mock-cuda/lib)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock-cuda/lib)
+  foreach(name libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13)
+    file(CREATE_LINK libmock_cuda.so ${CMAKE_CURRENT_BINARY_DIR}/mock-cuda/lib/${name} SYMBOLIC)
+  endforeach()
+endif()
 
 add_test(NAME supple_tests COMMAND supple_tests)

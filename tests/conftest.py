@@ -1,4 +1,6 @@
 import os
+import sysconfig
+from pathlib import Path
 
 import pytest
 from command import Command
@@ -7,6 +9,8 @@ from command import Command
 os.environ["SUPPLE_CACHE_LIMIT"] = "0"
 # Nor may the user's tuning records change what is tested.
 os.environ["SUPPLE_TUNING_DIR"] = os.devnull
+# PyTorch brings NVRTC.
+os.environ.setdefault("CUDA_HOME", str(Path(sysconfig.get_path("purelib"), "nvidia/cu13")))
 
 
 @pytest.fixture

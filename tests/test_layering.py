@@ -46,6 +46,7 @@ LIBRARY_HOMES = {
     "isl": ["poly"],
     "protozero": ["onnx", "abi"],
     "nlohmann": ["driver", "tools/calls"],
+    "CL": ["runtime"],
     "CLI": ["runner"],
     "nanobind": ["python"],
     "dlpack": ["api", "python"],

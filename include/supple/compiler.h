@@ -11,12 +11,15 @@ extern "C" {
 
 /* One option of a compilation. Those marked * may be given several times.
  *
- *     target *      host (the default), x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64
+ *     target *      host (the default), x86-64, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, opencl,
+ *                   cuda, or cuda:sm_90 and the like
+ *     device        cpu (the default), cuda[:N], opencl[:N] or auto
  *     shape *       NAME=SHAPE, such as "ids=batch, length<=512"
  *     state *       auto, or INPUT=OUTPUT
  *     precision     float32 (the model's own), int8, float16 or bfloat16
  *     padding_mask  the name of an input
  *     winograd      true (the default) or false
+ *     cublas        true (the default) or false
  *     cache         true (the default) or false
  *     threads       the most for one call
  */

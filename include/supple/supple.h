@@ -16,14 +16,14 @@ extern "C" {
 #endif
 
 /* Rises whenever this header gains something. Nothing in it is ever changed or removed. */
-#define SUPPLE_API_VERSION 1
+#define SUPPLE_API_VERSION 2
 
 typedef enum supple_status {
   SUPPLE_OK = 0,
   SUPPLE_MODEL_ERROR = 1,      /* The model cannot be read, or is damaged. */
   SUPPLE_UNSUPPORTED = 2,      /* The model needs something that this release lacks. */
   SUPPLE_INPUT_ERROR = 3,      /* An argument is wrong. */
-  SUPPLE_DEVICE_ERROR = 4,     /* This CPU cannot run the code, or there is no memory. */
+  SUPPLE_DEVICE_ERROR = 4,     /* No device here can run the code, or there is no memory. */
   SUPPLE_BUFFER_TOO_SMALL = 5, /* An output does not fit in the memory that was given for it. */
   SUPPLE_INTERNAL_ERROR = 6    /* A bug in Supple. */
 } supple_status;
@@ -74,6 +74,9 @@ size_t supple_dtype_size(supple_dtype dtype);
 
 enum { SUPPLE_MAX_RANK = 64, SUPPLE_UNKNOWN_SIZE = -1 };
 
+/* The memory of CUDA device `n`, in its primary context. */
+#define SUPPLE_CUDA(n) (((int64_t)2 << 32) + (n))
+
 /* An array. Start from zeros, and set what applies:
  *
  *     supple_tensor ids = {.data = tokens, .dtype = SUPPLE_INT64, .rank = 2, .shape = {1, count}};
@@ -88,7 +91,7 @@ typedef struct supple_tensor {
   int64_t shape[SUPPLE_MAX_RANK];
   /* In elements, or NULL for row-major. An input that is not row-major, or not aligned, is copied. */
   const int64_t* strides;
-  /* 0, for the CPU's memory. */
+  /* 0 for the CPU's memory, or SUPPLE_CUDA(n). A tensor on a GPU must be row-major. */
   int64_t device;
   /* Set in a tensor that Supple returned, which `supple_tensor_release` then frees. */
   void* owner;
@@ -123,14 +126,21 @@ enum {
   SUPPLE_LOAD_UNCHECKED = 2
 };
 
-/* Loads the best code in a .supple file that this CPU can run. `threads` is the most for one call; 0 means
- * every CPU that the process may use. On failure `*model` is NULL. */
+/* Loads the best code in a .supple file that this CPU can run, or if all its code is for GPUs, the first GPU.
+ * `threads` is the most for one call; 0 means every CPU that the process may use. On failure `*model` is
+ * NULL. */
 supple_status supple_model_load(const char* path, int threads, unsigned flags, supple_model** model);
 
 /* The same for the bytes of such a file. Without SUPPLE_LOAD_COPY they must outlive the model and its states.
  */
 supple_status supple_model_load_memory(const void* data, size_t bytes, int threads, unsigned flags,
                                        supple_model** model);
+
+/* The same two for a `device`: "cpu", "cuda[:N]", "opencl[:N]", or "auto" for the fastest at each size. */
+supple_status supple_model_load_on(const char* device, const char* path, int threads, unsigned flags,
+                                   supple_model** model);
+supple_status supple_model_load_memory_on(const char* device, const void* data, size_t bytes, int threads,
+                                          unsigned flags, supple_model** model);
 
 /* Returned tensors and states outlive their model. NULL is left alone. */
 void supple_model_free(supple_model* model);
@@ -161,6 +171,8 @@ typedef struct supple_info {
   /* The target whose code was chosen, such as "x86-64-v3". */
   const char* target;
   int threads;
+  /* Where it runs, such as "cuda:0", or "auto" if it chooses for each call. */
+  const char* device;
 } supple_info;
 
 supple_status supple_model_info(const supple_model* model, const supple_info** info);
@@ -171,8 +183,8 @@ supple_status supple_model_find_output(const supple_model* model, const char* na
 
 /* ---- Calls. Each takes every input and every output, in order. ---- */
 
-/* Overwrites `outputs` with new tensors, each of which needs `supple_tensor_release`. On failure there is
- * nothing to release. */
+/* Overwrites `outputs` with new tensors in the CPU's memory, each of which needs `supple_tensor_release`. On
+ * failure there is nothing to release. */
 supple_status supple_run(const supple_model* model, const supple_tensor* inputs, size_t input_count,
                          supple_tensor* outputs, size_t output_count);
 
@@ -184,6 +196,11 @@ supple_status supple_run(const supple_model* model, const supple_tensor* inputs,
  * are unspecified. */
 supple_status supple_run_into(const supple_model* model, const supple_tensor* inputs, size_t input_count,
                               supple_tensor* outputs, size_t output_count);
+
+/* The same, after the work that a CUDA stream has so far. NULL is the default stream, which the other calls
+ * follow too. If every tensor is on the GPU, this may return before the stream has written the outputs. */
+supple_status supple_run_on_stream(const supple_model* model, const supple_tensor* inputs, size_t input_count,
+                                   supple_tensor* outputs, size_t output_count, void* stream);
 
 /* Sets the dtype, rank and shape of each output, and nothing else, from those of the inputs. It reads no
  * elements, so a size that depends on them is SUPPLE_UNKNOWN_SIZE. */

@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from supple import _native, capi
-from supple._compile import Stats, compile, kernel, load, stats
+from supple._compile import Device, Stats, compile, devices, kernel, load, stats
 from supple._errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 from supple._kernel import Kernel
 from supple._model import Model
@@ -35,6 +35,7 @@ from supple._state import State
 __version__: str = _native.version
 
 __all__ = [
+    "Device",
     "DeviceError",
     "Error",
     "ExecutionMode",
@@ -58,6 +59,7 @@ __all__ = [
     "__version__",
     "capi",
     "compile",
+    "devices",
     "disable_telemetry_events",
     "get_all_providers",
     "get_available_providers",

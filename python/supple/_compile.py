@@ -1,5 +1,6 @@
 """From a model to native code."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
@@ -23,11 +24,20 @@ class Stats(TypedDict):
     fallback_ops: dict[str, int]
 
 
+class Device(TypedDict):
+    device: str
+    """What `device=` takes."""
+    name: str
+    memory_bytes: int
+    target: str | None
+    """None if nothing can be compiled for it here."""
+
+
 def compile(
     model: ModelLike,
     *,
-    device: str = "cpu",
-    target: str | Sequence[str] = "host",
+    device: str | None = None,
+    target: str | Sequence[str] | None = None,
     threads: int | None = None,
     shapes: Mapping[str, str | Sequence[int | str]] | None = None,
     precision: str | None = None,
@@ -38,6 +48,7 @@ def compile(
     fuse: bool = True,
     fuse_windows: bool = True,
     winograd: bool = True,
+    cublas: bool = True,
 ) -> Model:
     """Compiles a model once, for every input shape.
 
@@ -46,9 +57,11 @@ def compile(
     Args:
         model: The path of a model or a kernel, a serialised model, an `onnx.ModelProto`, or PyTorch's
             `ExportedProgram`.
-        device: Where the model runs. Only "cpu" is supported.
-        target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
-            This CPU must have them, unless they are in a list: that compiles for each, to `save`.
+        device: Where the model runs: "cpu", "cuda[:N]", "opencl[:N]", or "auto" for whichever proves fastest
+            at each size of input. By default the CPU, unless every target is a GPU.
+        target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64",
+            "opencl", or "cuda:sm_90" and the like. By default, those of `device`. This CPU must have a CPU's,
+            unless they are in a list: that compiles for each, to `save`.
         threads: The most threads for one call. By default, the CPUs that this process may use.
         shapes: Restates input shapes, to free, fix or bound sizes: `{"input_ids": "batch, length<=512"}`.
         precision: "int8" quantises the float products, and "float16" or "bfloat16" stores their weights in
@@ -63,15 +76,17 @@ def compile(
         fuse_windows: False leaves out only the fusion of what is read through a window.
         winograd: False computes 3x3 convolutions as written, so that a NaN or an infinity reaches only the
             results whose windows hold it.
+        cublas: False keeps CUDA code to generated kernels, whose results do not depend on a timing.
 
     Raises:
         ModelError: The model cannot be read, or is damaged.
         UnsupportedError: The model or an option needs something that Supple lacks.
         InputError: An argument is wrong.
-        DeviceError: This CPU cannot run code for `target`.
+        DeviceError: There is no such device, or this CPU cannot run code for `target`.
     """
-    _require_default("device", device, "cpu")
     options = check_options(
+        device=device,
+        cublas=cublas,
         threads=threads,
         shapes=shapes,
         target=target,
@@ -87,7 +102,8 @@ def compile(
     if hasattr(model, "graph_signature") and type(model).__module__.startswith("torch."):
         from supple.torch._exported import Program  # Only now, since it imports PyTorch.
 
-        _require_default("shapes", shapes, None)
+        if shapes is not None:
+            raise UnsupportedError(f"shapes={shapes!r} is not supported: only None is")
         return Program(model).standalone(options)
     return Model(build_engine(origin_of(model).open(), options))
 
@@ -109,16 +125,18 @@ def kernel(source: str | bytes | os.PathLike[str], **options: Any) -> Kernel:
 def load(
     model: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
+    device: str | None = None,
     threads: int | None = None,
     check_weights: bool = True,
     mmap: bool = True,
 ) -> Model:
-    """Opens a .supple file, with the best of its code that this CPU can run. It compiles nothing.
+    """Opens a .supple file, with the best of its code for the device. It compiles nothing.
 
     Such a file is native code: load only one that you would run as a program.
 
     Args:
         model: A path, or the bytes of the file.
+        device: As for `compile`. By default the CPU, unless all the code is for GPUs.
         threads: The most threads for one call. By default, the CPUs that this process may use.
         check_weights: False does not read the weights to compare them with their checksums.
         mmap: False copies the file. Otherwise processes share its pages, and nothing may write into it.
@@ -126,14 +144,18 @@ def load(
     Raises:
         ModelError: The file cannot be read, or is damaged.
         UnsupportedError: Its format is newer than this release.
-        DeviceError: This CPU can run none of its code.
+        DeviceError: The device can run none of its code.
     """
-    options = check_options(threads=threads)
+    options = check_options(device=device, threads=threads)
     if isinstance(model, bytes | bytearray | memoryview):
         file = np.frombuffer(bytes(model), np.uint8)
-        variant = _native.Variant.decode(file, b"the model", options.threads, bool(check_weights), ([], []))
+        variant = _native.Variant.decode(
+            file, b"the model", options.device, options.threads, bool(check_weights), ([], [])
+        )
     else:
-        variant = _native.Variant.load(encode_path(model), options.threads, bool(check_weights), not mmap)
+        variant = _native.Variant.load(
+            encode_path(model), options.device, options.threads, bool(check_weights), not mmap
+        )
     return Model(engine_of(variant, options))
 
 
@@ -148,6 +170,7 @@ def stats() -> Stats:
     )
 
 
-def _require_default(option: str, value: object, default: object) -> None:
-    if value != default:
-        raise UnsupportedError(f"{option}={value!r} is not supported: only {default!r} is")
+def devices() -> list[Device]:
+    """The devices of this machine, the CPU first."""
+    found: list[Device] = json.loads(_native.devices())["devices"]
+    return found

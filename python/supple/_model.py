@@ -20,6 +20,7 @@ class Model:
 
     Inputs are NumPy arrays, or anything with `__dlpack__`; contiguous ones are not copied.
     A sequence is a list of them, and an empty optional is None. Outputs belong to the caller.
+    If an input is on a CUDA device the outputs stay there, as objects for `from_dlpack`.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -46,6 +47,12 @@ class Model:
     def threads(self) -> int:
         """The most threads that one call uses."""
         return self._threads
+
+    @property
+    def device(self) -> str:
+        """Where it runs, such as "cuda:0"; "auto" if it chooses among several; "" if nothing here can."""
+        general = self._engine.general
+        return decode(general.device() if general else self._engine.options.device or b"cpu")
 
     @property
     def undecided(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from supple._names import encode, quote
 
 _MOST_THREADS = 1024
 _USUAL_TUNING_SECONDS = 10
+_GPU_TARGETS = ("cuda", "opencl")
 _PRECISIONS = (None, "float32", "int8", "float16", "bfloat16")
 
 
@@ -28,6 +29,8 @@ class Options:
     winograd: bool
     fuse_windows: bool = True
     tuning_seconds: float = 0
+    device: bytes = b""
+    cublas: bool = True
     # These follow ONNX Runtime, so only a session sets them. `ImportOptions` describes them.
     sizes: dict[bytes, int] = field(default_factory=dict)
     overrides_defaults: bool = False
@@ -38,7 +41,8 @@ def check_options(
     *,
     threads: object = None,
     shapes: object = None,
-    target: object = "host",
+    device: object = None,
+    target: object = None,
     precision: object = None,
     padding_mask: object = None,
     state: object = None,
@@ -47,6 +51,7 @@ def check_options(
     cache: object = True,
     fuse_windows: object = True,
     tune: object = False,
+    cublas: object = True,
 ) -> Options:
     """Takes the keywords of `supple.compile`."""
     finds_state = isinstance(state, str) and state == "auto"
@@ -54,7 +59,7 @@ def check_options(
         threads=_threads(threads),
         shapes=_shapes(shapes),
         targets=_targets(target),
-        must_run_here=isinstance(target, str),
+        must_run_here=target is None or (isinstance(target, str) and not target.startswith(_GPU_TARGETS)),
         cache=bool(cache),
         precision=_precision(precision),
         padding_mask=b"" if padding_mask is None else encode(padding_mask, "padding_mask"),
@@ -64,6 +69,8 @@ def check_options(
         winograd=bool(winograd),
         fuse_windows=bool(fuse_windows),
         tuning_seconds=_tuning_seconds(tune),
+        device=_device(device),
+        cublas=bool(cublas),
     )
 
 
@@ -87,7 +94,17 @@ def _threads(threads: object) -> int:
     return int(threads)
 
 
+def _device(device: object) -> bytes:
+    if device == "":
+        raise InputError("device must name a device")
+    # PyTorch's devices print as their names.
+    is_torch = type(device).__module__ == "torch"
+    return b"" if device is None else encode(str(device) if is_torch else device, "device")
+
+
 def _targets(target: object) -> tuple[bytes, ...]:
+    if target is None:
+        return ()
     names = target if isinstance(target, list | tuple) else [target]
     if not names:
         raise InputError("target must name at least one target")

@@ -38,7 +38,7 @@ class PickledVariant:
 
     def load(self, options: Options) -> _native.Variant:
         variant = _native.Variant.decode(
-            self.file, b"the pickled model", options.threads, True, self.boundary
+            self.file, b"the pickled model", options.device, options.threads, True, self.boundary
         )
         if options.must_run_here:
             variant.require_runnable()

@@ -1,4 +1,4 @@
-"""ONNX Runtime's execution providers, of which Supple stands in for the CPU's, and its global settings."""
+"""ONNX Runtime's execution providers, of which Supple stands in for the CPU's and CUDA's, and its global settings."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,21 +9,22 @@ from supple._errors import InputError
 from supple._names import quote
 
 CPU_PROVIDER = "CPUExecutionProvider"
-_COMPILE_KEYWORDS = ("precision", "target", "padding_mask", "shapes", "winograd")
+CUDA_PROVIDER = "CUDAExecutionProvider"
+_COMPILE_KEYWORDS = ("device", "precision", "target", "padding_mask", "shapes", "winograd", "cublas")
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 
 def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return [CUDA_PROVIDER, CPU_PROVIDER] if _native.can_use(b"cuda") else [CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return get_available_providers()
 
 
 def get_device() -> str:
-    return "CPU"
+    return "GPU" if _native.can_use(b"cuda") else "CPU"
 
 
 def get_version_string() -> str:
@@ -53,25 +54,34 @@ def preload_dlls(*arguments: object, **keywords: object) -> None:
 def compile_keywords(
     providers: Providers | None, options: Sequence[Mapping[str, Any]] | None
 ) -> dict[str, Any]:
-    """The keywords of `supple.compile` among the CPU provider's options. Warns of any other provider."""
+    """The keywords of `supple.compile` that the providers and their options mean. Warns of any that is missing."""
     if not isinstance(providers, Sequence | None):
         raise InputError(f"providers must be a list, not {type(providers).__name__}")
     providers = [providers] if isinstance(providers, str) else list(providers or [CPU_PROVIDER])
     if options and (not isinstance(options, Sequence) or len(options) != len(providers)):
         raise InputError("provider_options must be a list with a dict for each provider")
     keywords: dict[str, Any] = {}
+    usable: list[str] = []
+    missing: list[str] = []
     for position, provider in enumerate(providers):
         match provider, options[position] if options else {}:
             case (str(name), Mapping() as given) | ((str(name), Mapping() as given), _):
-                if name == CPU_PROVIDER:
-                    keywords |= {key: given[key] for key in _COMPILE_KEYWORDS if key in given}
-                else:
-                    warnings.warn(
-                        f"the provider {quote(name)} is not available, so the CPU runs the model",
-                        stacklevel=3,
-                    )
+                if name == CUDA_PROVIDER and _native.can_use(b"cuda"):
+                    # As in ONNX Runtime, the first provider that can take the model gets it.
+                    if CPU_PROVIDER not in usable:
+                        keywords["device"] = f"cuda:{given.get('device_id', 0)}"
+                elif name != CPU_PROVIDER:
+                    missing.append(name)
+                    continue
+                usable.append(name)
+                keywords |= {key: given[key] for key in _COMPILE_KEYWORDS if key in given}
             case _:
                 raise InputError(
                     f"a provider must be a name, with a dict of options or none, not {provider!r}"
                 )
+    runner = keywords.get("device", "the CPU")
+    for name in missing:
+        warnings.warn(
+            f"the provider {quote(name)} is not available, so {runner} runs the model", stacklevel=3
+        )
     return keywords

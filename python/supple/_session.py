@@ -20,7 +20,7 @@ from supple._leniency import Leniency, Snapshot
 from supple._names import decode, quote
 from supple._options import Options, check_options
 from supple._ort_value import IOBinding, OrtValue
-from supple._providers import CPU_PROVIDER, Providers, compile_keywords
+from supple._providers import CPU_PROVIDER, CUDA_PROVIDER, Providers, compile_keywords
 from supple._session_metadata import ModelMetadata, NodeArg, metadata_of, node_arg
 from supple._session_options import RunOptions, SessionOptions
 from supple._signature import Declaration, TensorSpec
@@ -62,8 +62,8 @@ def _to_feed(value: Any, spec: TensorSpec | None) -> Any:
 class InferenceSession:
     """Compiles a model once, and runs it through ONNX Runtime's interface. Many threads may share one.
 
-    The options of "CPUExecutionProvider" may hold these keywords of `supple.compile`: `precision`, `target`,
-    `shapes`, `padding_mask` and `winograd`.
+    A provider's options may hold these keywords of `supple.compile`: `device`, `precision`, `target`,
+    `shapes`, `padding_mask`, `winograd` and `cublas`.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class InferenceSession:
         origin = replace(origin_of(path_or_bytes), files=dict(given._files), folder=folder)
         # Libraries read these of ONNX Runtime's sessions, private though they are.
         self._model_path = os.fsdecode(origin.content) if origin.is_path else None
-        self._providers = [CPU_PROVIDER]
+        self._providers = [CUDA_PROVIDER] * options.device.startswith(b"cuda") + [CPU_PROVIDER]
         self._started = time.time_ns()
         source = origin.open()
         snapshot = Snapshot(origin, source)
@@ -178,10 +178,10 @@ class InferenceSession:
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, Any]]:
-        return {CPU_PROVIDER: dict(self._keywords)}
+        return {name: dict(self._keywords) for name in self._providers}
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None

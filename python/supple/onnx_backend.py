@@ -11,6 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.backend import base
 
+from supple import _native
 from supple._engine import listed
 from supple._errors import DeviceError, InputError
 from supple._providers import CPU_PROVIDER
@@ -71,7 +72,7 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0].upper() == "CPU"
+        return device.partition(":")[0].upper() == "CPU" or _native.can_use(device.lower().encode())
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -80,7 +81,11 @@ class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: ModelLike, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
-            raise DeviceError(f"the device {device!r} is not available: only 'CPU' is")
+            raise DeviceError(
+                f"the device {device!r} is not available: `supple devices` lists those that are"
+            )
+        if not device.upper().startswith("CPU"):
+            kwargs["device"] = device.lower()
         options = SessionOptions(intra_op_num_threads=kwargs.get("threads") or 0)
         return BackendRep(InferenceSession(model, options, [(CPU_PROVIDER, kwargs)]))
 

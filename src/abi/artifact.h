@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "abi/device_code.h"
 #include "abi/forms.h"
 #include "abi/size_rules.h"
 #include "base/state_layout.h"
@@ -54,6 +55,8 @@ struct Artifact {
   std::vector<std::string> features;
   /// The same as `--target` names it.
   std::string target;
+  /// With this, `image` has only the host program.
+  std::optional<DeviceCode> device = {};
 
   /// The part of the signature that the caller passes, and the part that it gets back.
   std::span<const TensorSpec> caller_inputs() const;

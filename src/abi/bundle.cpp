@@ -117,7 +117,10 @@ size_t Encoded::size() const {
 }
 
 Bundle::Bundle(std::vector<Artifact> artifacts, std::string key)
-    : artifacts_(std::move(artifacts)), key_(std::move(key)), producer_(SUPPLE_VERSION) {}
+    : artifacts_(std::move(artifacts)), key_(std::move(key)), producer_(SUPPLE_VERSION) {
+  if (std::ranges::any_of(artifacts_, [](const Artifact& artifact) { return artifact.device.has_value(); }))
+    version_ = 2;
+}
 
 Bundle Bundle::read(std::shared_ptr<Storage> file, const std::string& name) {
   const Header header = read_header(file->bytes(), name);
@@ -164,13 +167,13 @@ Bundle Bundle::only(const std::vector<std::string>& targets, int threads) const 
     throw InputError(fmt::format("the model has no code for {}: it was compiled for {}", target,
                                  join(artifacts_, [](const Artifact& artifact) { return artifact.target; })));
   }
-  Bundle part(artifacts_);
-  std::erase_if(part.artifacts_,
+  std::vector<Artifact> kept = artifacts_;
+  std::erase_if(kept,
                 [&](const Artifact& artifact) { return std::ranges::count(targets, artifact.target) == 0; });
+  Bundle part(std::move(kept));
   // Or damage would get new checksums that vouch for it.
   for (const Artifact& artifact : part.artifacts_) check_weights(artifact, threads);
   part.producer_ = producer_;
-  part.version_ = version_;
   return part;
 }
 

@@ -7,7 +7,7 @@ namespace supple {
 
 constexpr std::string_view kArtifactMagic = "\x89SUPPLE\n";
 /// Rises whenever an older runtime could not run what the compiler writes. Every older format stays readable.
-constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::uint32_t kFormatVersion = 2;
 
 /// The bytes of a file, as pieces that view the weights where they lie.
 struct Encoded {
@@ -47,7 +47,8 @@ class Bundle {
   std::vector<Artifact> artifacts_;
   std::string key_;
   std::string producer_;
-  std::uint64_t version_ = kFormatVersion;
+  /// The oldest format that can hold it, so that older runtimes still read what they can run.
+  std::uint64_t version_ = 1;
 
   // Of one that was read.
   std::shared_ptr<Storage> file_;

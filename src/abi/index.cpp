@@ -33,10 +33,19 @@ void fields(Is<Index> auto& value, auto&& field) {
 }
 void fields(Is<Artifact> auto& value, auto&& field) {
   auto& [inputs, outputs, results, state, sizes, constants, messages, steps, image, kernel_count,
-         architecture, features, target] = value;
+         architecture, features, target, device] = value;
   field(1, target), field(2, architecture), field(3, features), field(4, image), field(5, kernel_count);
   field(6, inputs), field(7, outputs), field(8, results), field(9, state), field(10, sizes);
-  field(11, constants), field(12, messages), field(13, steps);
+  field(11, constants), field(12, messages), field(13, steps), field(14, device);
+}
+void fields(Is<DeviceCode> auto& value, auto&& field) {
+  auto& [kind, capability, needs_doubles, source, kernels] = value;
+  field(1, kind), field(2, capability), field(3, needs_doubles), field(4, source), field(5, kernels);
+}
+void fields(Is<DeviceKernel> auto& value, auto&& field) {
+  auto& [role, threads, buffers, sizes, can_fail, dtype, binary, assembly] = value;
+  field(1, role), field(2, threads), field(3, buffers), field(4, sizes), field(5, can_fail), field(6, dtype);
+  field(7, binary), field(8, assembly);
 }
 void fields(Is<TensorSpec> auto& value, auto&& field) {
   auto& [name, dtype, shape, takes_over] = value;

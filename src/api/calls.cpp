@@ -19,6 +19,7 @@ struct Arguments {
   size_t input_count;
   supple_tensor* outputs;
   size_t output_count;
+  std::optional<void*> stream = {};
 };
 
 /// A call from C, whose arguments are checked as far as the runtime does not check them itself.
@@ -30,7 +31,8 @@ class Call final : public Caller {
       : artifact_(artifact),
         inputs_(array(arguments.inputs, arguments.input_count, "inputs")),
         outputs_(array(arguments.outputs, arguments.output_count, "outputs")),
-        purpose_(purpose) {
+        purpose_(purpose),
+        stream_(arguments.stream) {
     check_count(inputs_.size(), artifact.caller_inputs(), "inputs");
     check_count(outputs_.size(), artifact.caller_outputs(), "outputs");
     if (overlap(std::as_bytes(inputs_), std::as_bytes(outputs_)))
@@ -46,6 +48,11 @@ class Call final : public Caller {
 
   size_t input_count() const override { return inputs_.size(); }
   View input(size_t position) const override { return view_of(inputs_[position]); }
+  DeviceName input_device(size_t position) const override { return device_of(inputs_[position]); }
+  DeviceName output_device(size_t position) const override {
+    return purpose_ == Purpose::Fill ? device_of(outputs_[position]) : DeviceName();
+  }
+  std::optional<void*> stream() const override { return stream_; }
 
   std::byte* place(size_t position, const View& layout, Workspace& workspace) override {
     if (purpose_ == Purpose::Return) return results_->place(position, layout, workspace);
@@ -101,6 +108,7 @@ class Call final : public Caller {
   std::span<const supple_tensor> inputs_;
   std::span<supple_tensor> outputs_;
   Purpose purpose_;
+  std::optional<void*> stream_;
   std::optional<TensorCaller> results_;
 };
 
@@ -144,6 +152,11 @@ supple_status supple_run(const supple_model* model, const supple_tensor* inputs,
 supple_status supple_run_into(const supple_model* model, const supple_tensor* inputs, size_t input_count,
                               supple_tensor* outputs, size_t output_count) {
   return run(model, {inputs, input_count, outputs, output_count}, Purpose::Fill);
+}
+
+supple_status supple_run_on_stream(const supple_model* model, const supple_tensor* inputs, size_t input_count,
+                                   supple_tensor* outputs, size_t output_count, void* stream) {
+  return run(model, {inputs, input_count, outputs, output_count, stream}, Purpose::Fill);
 }
 
 supple_status supple_output_shapes(const supple_model* model, const supple_tensor* inputs, size_t input_count,

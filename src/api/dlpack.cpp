@@ -16,9 +16,9 @@ supple_status supple_tensor_from_dlpack(const void* dl_tensor, supple_tensor* te
     const DLTensor& given = required(static_cast<const DLTensor*>(dl_tensor), "dl_tensor");
     required(tensor, "tensor") = {};
     // Later versions of DLPack have devices that this header's enumeration lacks.
-    const auto device = std::bit_cast<std::array<std::int32_t, 2>>(given.device)[0];
-    if (device != kDLCPU && device != kDLCUDAHost)
-      throw InputError("the DLPack tensor is not in the CPU's memory");
+    const auto [device, index] = std::bit_cast<std::array<std::int32_t, 2>>(given.device);
+    if (device != kDLCPU && device != kDLCUDAHost && device != kDLCUDA)
+      throw InputError("the DLPack tensor is not in the CPU's memory, or a CUDA device's");
     const std::optional<DType> dtype = from_dlpack(std::bit_cast<DLPackType>(given.dtype));
     if (!dtype) {
       throw InputError(fmt::format("no model takes DLPack's type of code {}, {} bits and {} lanes",
@@ -30,6 +30,7 @@ supple_status supple_tensor_from_dlpack(const void* dl_tensor, supple_tensor* te
     set_layout(result, *dtype, array(given.shape, given.ndim, "dl_tensor->shape"));
     result.data = given.data == nullptr ? nullptr : static_cast<std::byte*>(given.data) + given.byte_offset;
     result.strides = given.strides;
+    result.device = device == kDLCUDA ? SUPPLE_CUDA(index) : 0;
     if (const std::string fault = fault_in_input(result); !fault.empty())
       throw InputError("the DLPack tensor: " + fault);
     if (view_of(result).is_dense()) result.bytes = view_of(result).bytes();

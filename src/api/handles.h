@@ -36,6 +36,7 @@ struct supple_model {
 
   // What `info` points to.
   std::vector<supple::TensorSpec> state_inputs_;
+  std::string device_;
   std::deque<supple_spec> specs_;
   std::deque<std::vector<const supple_spec*>> lists_;
   std::deque<supple::Integers> shapes_;

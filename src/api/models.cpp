@@ -10,18 +10,31 @@ using namespace supple::capi;  // NOLINT(google-build-using-namespace)
 namespace {
 
 template <typename Open>
-supple_status load(int threads, unsigned flags, supple_model** model, Open open) {
+supple_status load(std::optional<const char*> device, int threads, unsigned flags, supple_model** model,
+                   Open open) {
   return guarded([&] {
     required(model, "model") = nullptr;
     if ((flags & ~static_cast<unsigned>(SUPPLE_LOAD_COPY | SUPPLE_LOAD_UNCHECKED)) != 0)
       throw InputError(fmt::format("{:#x} has an unknown flag", flags));
-    const LoadOptions options = {.threads = threads_to_use(threads),
-                                 .checks_weights = (flags & SUPPLE_LOAD_UNCHECKED) == 0,
-                                 .copies_weights = (flags & SUPPLE_LOAD_COPY) != 0};
+    const LoadOptions options = {
+        .threads = threads_to_use(threads),
+        .checks_weights = (flags & SUPPLE_LOAD_UNCHECKED) == 0,
+        .copies_weights = (flags & SUPPLE_LOAD_COPY) != 0,
+        .device = device ? std::optional(DeviceName::parse(&required(*device, "device"))) : std::nullopt};
     const auto module = std::make_shared<const Module>(open(options), options);
     module->model();
     *model = new supple_model(module);
   });
+}
+
+auto from_file(const char* path) {
+  return [path](const LoadOptions& options) { return open_bundle(&required(path, "path"), options); };
+}
+
+auto from_memory(const void* data, size_t bytes) {
+  return [data, bytes](const LoadOptions& options) {
+    return open_bundle(array(static_cast<const std::byte*>(data), bytes, "data"), "the model", options);
+  };
 }
 
 size_t position_of(std::span<const TensorSpec> specs, const char* name, std::string_view kind) {
@@ -34,7 +47,9 @@ size_t position_of(std::span<const TensorSpec> specs, const char* name, std::str
 }  // namespace
 
 supple_model::supple_model(std::shared_ptr<const Module> given)
-    : module(std::move(given)), state_inputs_(module->artifact().state_inputs()) {
+    : module(std::move(given)),
+      state_inputs_(module->artifact().state_inputs()),
+      device_(module->device_text()) {
   const Artifact& artifact = module->artifact();
   info = {.inputs = describe(artifact.caller_inputs()),
           .input_count = artifact.caller_inputs().size(),
@@ -43,7 +58,8 @@ supple_model::supple_model(std::shared_ptr<const Module> given)
           .state = describe(state_inputs_),
           .state_count = state_inputs_.size(),
           .target = artifact.target.c_str(),
-          .threads = module->threads()};
+          .threads = module->threads(),
+          .device = device_.c_str()};
 }
 
 const supple_spec* const* supple_model::describe(std::span<const TensorSpec> specs) {
@@ -64,15 +80,22 @@ const supple_spec* const* supple_model::describe(std::span<const TensorSpec> spe
 }
 
 supple_status supple_model_load(const char* path, int threads, unsigned flags, supple_model** model) {
-  return load(threads, flags, model,
-              [&](const LoadOptions& options) { return open_bundle(&required(path, "path"), options); });
+  return load(std::nullopt, threads, flags, model, from_file(path));
+}
+
+supple_status supple_model_load_on(const char* device, const char* path, int threads, unsigned flags,
+                                   supple_model** model) {
+  return load(device, threads, flags, model, from_file(path));
 }
 
 supple_status supple_model_load_memory(const void* data, size_t bytes, int threads, unsigned flags,
                                        supple_model** model) {
-  return load(threads, flags, model, [&](const LoadOptions& options) {
-    return open_bundle(array(static_cast<const std::byte*>(data), bytes, "data"), "the model", options);
-  });
+  return load(std::nullopt, threads, flags, model, from_memory(data, bytes));
+}
+
+supple_status supple_model_load_memory_on(const char* device, const void* data, size_t bytes, int threads,
+                                          unsigned flags, supple_model** model) {
+  return load(device, threads, flags, model, from_memory(data, bytes));
 }
 
 void supple_model_free(supple_model* model) {

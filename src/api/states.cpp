@@ -17,7 +17,9 @@ supple_status supple_state_new(const supple_model* model, int64_t capacity, cons
     for (size_t i = 0; i < std::min(count, model->info.state_count); ++i) {
       const std::string name = &required(array(names, count, "names")[i], "names[i]");
       const supple_tensor& value = array(values, count, "values")[i];
-      if (const std::string fault = fault_in_input(value); !fault.empty())
+      if (const std::string fault =
+              value.device != 0 ? "it is not in the CPU's memory" : fault_in_input(value);
+          !fault.empty())
         throw InputError(fmt::format("the initial value of {}: {}", quote(name), fault));
       if (!initial.emplace(name, Tensor::of(view_of(value))).second)
         throw InputError(fmt::format("the initial value of {} is given twice", quote(name)));

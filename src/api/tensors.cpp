@@ -31,12 +31,18 @@ std::string fault_in_layout(const supple_tensor& tensor) {
 
 std::string fault_in_input(const supple_tensor& tensor) {
   if (std::string fault = fault_in_layout(tensor); !fault.empty()) return fault;
-  if (tensor.device != 0) return "it is not in the CPU's memory";
+  if (tensor.device != 0 && !device_of(tensor).is_gpu())
+    return "it is not in the CPU's memory, or a CUDA device's";
   const View view = view_of(tensor);
   if (tensor.data == nullptr && view.bytes() > 0) return "its data is null";
   if (tensor.bytes == 0 || tensor.bytes >= view.bytes() || !view.is_dense()) return "";
   return fmt::format("the shape [{}] takes {} bytes, but it has {}", join(view.shape), view.bytes(),
                      tensor.bytes);
+}
+
+DeviceName device_of(const supple_tensor& tensor) {
+  if (tensor.device < SUPPLE_CUDA(0) || tensor.device > SUPPLE_CUDA(INT32_MAX)) return {};
+  return {DeviceName::Kind::Cuda, static_cast<int>(tensor.device - SUPPLE_CUDA(0))};
 }
 
 View view_of(const supple_tensor& tensor) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/device_name.h"
 #include "base/tensor.h"
 #include "supple/supple.h"
 
@@ -12,6 +13,7 @@ std::string fault_in_layout(const supple_tensor& tensor);
 std::string fault_in_input(const supple_tensor& tensor);
 
 /// For a tensor without faults.
+DeviceName device_of(const supple_tensor& tensor);
 View view_of(const supple_tensor& tensor);
 void set_layout(supple_tensor& tensor, DType dtype, std::span<const int64_t> shape);
 /// A tensor that the caller must release.

@@ -7,6 +7,7 @@
 #include "cli/given_inputs.h"
 #include "driver/build.h"
 #include "driver/emit.h"
+#include "driver/targets.h"
 #include "machine/machine.h"
 #include "tools/calls/files.h"
 #include "tools/profile.h"
@@ -37,11 +38,12 @@ std::vector<std::pair<std::string, std::string>> settings(const Arguments& argum
   if (!arguments.precision.empty()) given.emplace_back("precision", arguments.precision);
   if (!arguments.padding_mask.empty()) given.emplace_back("padding_mask", arguments.padding_mask);
   if (arguments.no_winograd) given.emplace_back("winograd", "false");
+  if (arguments.no_cublas) given.emplace_back("cublas", "false");
   return given;
 }
 
 BuildOptions build_options(const Arguments& arguments) {
-  BuildOptions options = {.uses_cache = !arguments.no_cache};
+  BuildOptions options = {.uses_cache = !arguments.no_cache, .device = arguments.loading().device};
   for (const auto& [name, value] : settings(arguments)) options.set(name, value);
   return options;
 }
@@ -56,7 +58,8 @@ Bundle open_compiled(const Arguments& arguments) {
                     quote(arguments.model), given.empty() ? "stage" : given[0].first));
   }
   std::vector<std::string> targets;
-  for (const std::string& target : arguments.targets) targets.push_back(find_machine(target).full_name());
+  for (const std::string& target : arguments.targets)
+    targets.push_back(find_machine(resolve_target(target)).full_name());
   const Bundle bundle = open_bundle(arguments.model);
   return targets.empty() ? bundle : bundle.only(targets, available_threads());
 }
@@ -90,12 +93,20 @@ std::unique_ptr<Graph> import_graph(const Arguments& arguments, tools::InputRequ
   return imported.graph ? std::move(imported.graph) : specialize(source, options, request).graph;
 }
 
-Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
+/// For the commands that work on one target.
+CompileOptions compile_options(const Arguments& arguments) {
   if (arguments.targets.size() > 1) throw InputError("this command takes one --target");
-  const Progress progress("Compiling");
-  CompileOptions options = build_options(arguments).compile;
+  const BuildOptions given = build_options(arguments);
+  CompileOptions options = given.compile;
   options.dump_stage = arguments.stage;
-  if (!arguments.targets.empty()) options.target = arguments.targets[0];
+  options.target = given.targets.empty() ? targets_for(given.device.value_or(DeviceName())).front()
+                                         : resolve_target(given.targets[0]);
+  return options;
+}
+
+Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
+  const CompileOptions options = compile_options(arguments);
+  const Progress progress("Compiling");
   return compile(graph, options);
 }
 
@@ -104,7 +115,7 @@ void check_output(const Arguments& arguments, const EmitOptions& emitting) {
   if (is_compiled(arguments.model)) return;
   std::vector<std::string> architectures;
   for (const std::string& target : arguments.targets)
-    architectures.push_back(find_machine(target).architecture);
+    architectures.push_back(find_machine(resolve_target(target)).architecture);
   if (architectures.empty()) architectures.push_back(find_machine("host").architecture);
   check_emit(architectures, arguments.output, emitting);
 }
@@ -113,8 +124,7 @@ void check_output(const Arguments& arguments, const EmitOptions& emitting) {
 
 void run(const Arguments& arguments) {
   tools::InputRequest request = input_request(arguments);
-  const Module module(bundle_for(arguments, build_options(arguments), request),
-                      {.threads = arguments.threads});
+  const Module module(bundle_for(arguments, build_options(arguments), request), arguments.loading());
   run_model(module.model(), request, arguments);
 }
 
@@ -136,7 +146,7 @@ void bench(const Arguments& arguments) {
   BuildOptions options = build_options(arguments);
   options.uses_cache = false;  // The time to compile is one of the results.
   const tools::Stopwatch preparing;
-  const Module module(bundle_for(arguments, options, request), {.threads = arguments.threads});
+  const Module module(bundle_for(arguments, options, request), arguments.loading());
   bench_model(module.model(), request, arguments, preparing.seconds());
 }
 
@@ -146,7 +156,7 @@ void profile(const Arguments& arguments) {
   if (!is_compiled(arguments.model))
     compilation = compile_graph(*import_graph(arguments, request), arguments);
   const Module module(compilation ? Bundle({compilation->artifact}) : open_compiled(arguments),
-                      {.threads = arguments.threads});
+                      arguments.loading());
   const Model& model = module.model();
   const std::vector<Tensor> inputs = repeatable_inputs(model, request);
   const tools::ProfileReport result = [&] {
@@ -157,7 +167,8 @@ void profile(const Arguments& arguments) {
          .inputs = inputs,
          .threads = model.threads(),
          .timing = tools::time_steps(model, inputs, arguments.timing),
-         .roofline = tools::measure_roofline(model.threads())},
+         .roofline = model.artifact().device ? std::nullopt
+                                             : std::optional(tools::measure_roofline(model.threads()))},
         arguments.format());
   }();
   if (!arguments.trace.empty()) tools::write_file(arguments.trace, result.trace);
@@ -183,16 +194,16 @@ void tune(const Arguments& arguments) {
   if (is_compiled(arguments.model))
     throw InputError(quote(arguments.model) +
                      " is compiled already, so it cannot be tuned: give the model's source");
-  if (arguments.targets.size() > 1) throw InputError("this command takes one --target");
+  const CompileOptions options = compile_options(arguments);
   tools::TuneOptions tuning = {.threads = arguments.threads, .request = input_request(arguments)};
   if (arguments.budget > 0) tuning.seconds = arguments.budget;
   const std::unique_ptr<Graph> graph = import_graph(arguments, tuning.request);
-  CompileOptions options = build_options(arguments).compile;
-  if (!arguments.targets.empty()) options.target = arguments.targets[0];
   tools::Tuned tuned = tools::tune(*graph, options, tuning);
   tools::store_records(tuned);
   print(tools::tuning_report(tuned, arguments.format()), arguments.output);
 }
+
+void list_devices(const Arguments& arguments) { print(tools::devices_report(arguments.format())); }
 
 void cache(const Arguments& arguments) {
   const Cache store = Cache::standard();

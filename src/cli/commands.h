@@ -15,6 +15,7 @@ struct Arguments : CallArguments {
   std::string padding_mask;
   std::string precision;
   bool no_winograd = false;
+  bool no_cublas = false;
   bool state = false;
   /// Each INPUT=OUTPUT.
   std::vector<std::string> state_pairs;
@@ -36,6 +37,7 @@ void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void explain(const Arguments& arguments);
 void tune(const Arguments& arguments);
+void list_devices(const Arguments& arguments);
 void cache(const Arguments& arguments);
 
 }  // namespace supple::cli

@@ -21,13 +21,14 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add_repeated(command, "--shape", arguments.shapes, "NAME=SHAPE",
                "Compile for this input shape: 'ids=batch,length<=512'");
   add_repeated(command, "--target", arguments.targets, "TARGET",
-               "host (the default), x86-64, x86-64-v2, -v3, -v4 or aarch64");
+               "host (the default), x86-64, x86-64-v2, -v3, -v4, aarch64, opencl, cuda or cuda:sm_NN");
   command
       .add_option("--precision", arguments.precision,
                   "int8, float16 or bfloat16; by default, the model's own")
       ->check(CLI::IsMember({"float32", "int8", "float16", "bfloat16"}))
       ->option_text("TYPE");
   command.add_flag("--no-winograd", arguments.no_winograd, "Compute 3x3 convolutions as written");
+  command.add_flag("--no-cublas", arguments.no_cublas, "On CUDA, use only generated kernels");
   command.add_option("--padding-mask", arguments.padding_mask, "Skip the positions where this input is 0")
       ->option_text("NAME");
   command.add_flag("--state", arguments.state,
@@ -46,6 +47,7 @@ void add_compile(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "compile", "Compile a model into a file, a library or an executable",
                                   arguments, compile_ahead);
   command.add_option("-o,--output", arguments.output, "The file to write")->required()->option_text("FILE");
+  add_device_flag(command, arguments);
   command.add_option("--emit", arguments.emit, "model (the default), library or executable")
       ->option_text("KIND");
   command
@@ -107,6 +109,9 @@ int dispatch(int count, char** words) {
       ->check(CLI::PositiveNumber)
       ->option_text("SECONDS");
   add_cache(app, arguments);
+  app.add_subcommand("devices", "List the devices that can run a model")
+      ->callback([&arguments] { list_devices(arguments); })
+      ->add_flag("--json", arguments.json, "Report in JSON");
 
   const int status = run_command_line(app, count, words);
   if (count > 1) return status;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "driver/cache.h"
 #include "driver/cache_key.h"
+#include "driver/targets.h"
 #include "machine/machine.h"
 
 namespace supple {
@@ -33,7 +34,8 @@ void add_pair(std::map<std::string, std::string>& pairs, const std::string& text
 
 /// With its targets checked, and each of them once.
 BuildOptions completed(BuildOptions options) {
-  if (options.targets.empty()) options.targets = {"host"};
+  if (options.targets.empty()) options.targets = targets_for(options.device.value_or(DeviceName()));
+  for (std::string& target : options.targets) target = resolve_target(target);
   std::set<std::string> seen;
   std::erase_if(options.targets, [&](const std::string& target) {
     return !seen.insert(find_machine(target).full_name()).second;
@@ -112,6 +114,10 @@ void BuildOptions::set(const std::string& name, const std::string& value) {
     compile.padding_mask = value;
   } else if (name == "winograd") {
     compile.winograd = parse_flag(name, value);
+  } else if (name == "device") {
+    device = DeviceName::parse(value);
+  } else if (name == "cublas") {
+    compile.cublas = parse_flag(name, value);
   } else if (name == "cache") {
     uses_cache = parse_flag(name, value);
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "abi/bundle.h"
+#include "base/device_name.h"
 #include "driver/compile.h"
 #include "onnx/import.h"
 #include "onnx/source.h"
@@ -12,9 +13,11 @@ struct BuildOptions {
   onnx::ImportOptions import = {};
   /// Its `target` is not used.
   CompileOptions compile = {};
-  /// None means the host.
+  /// None means what `device` needs.
   std::vector<std::string> targets = {};
   bool uses_cache = true;
+  /// Where the model is to run. Nothing means the CPU.
+  std::optional<DeviceName> device = {};
 
   /// Sets an option from its text, as include/supple/compiler.h lists them. Throws InputError.
   void set(const std::string& name, const std::string& value);

@@ -35,6 +35,7 @@ supple_status compile_model(const supple_option* given, size_t count, supple_mod
         options.set(name, value);
       }
     }
+    loading.device = options.device;
     *model = new supple_model(std::make_shared<const Module>(build(open(), options).whole(), loading));
   });
 }

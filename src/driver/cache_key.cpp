@@ -8,6 +8,7 @@
 #include "driver/tuning_records.h"
 #include "runtime/model.h"
 #include "target/cpu/cpu.h"
+#include "target/gpu/nvrtc.h"
 
 namespace supple {
 namespace {
@@ -48,17 +49,18 @@ class Description {
 
 // Each binding must name every member, so a new option cannot be forgotten here.
 void describe(const BuildOptions& options, Description& description) {
-  const auto& [import, compile, targets, uses_cache] = options;
+  const auto& [import, compile, targets, uses_cache, device_for_targets] = options;
   const auto& [shapes, sizes, overrides_defaults, is_lenient] = import;
   const auto& [unused_target, dump_stage, fuse, winograd, padding_mask, state, precision, fuses_windows,
-               tunings] = compile;
+               tunings, cublas] = compile;
   const auto& [automatic, pairs] = state;
   description.add(shapes, sizes, overrides_defaults, is_lenient, fuse, fuses_windows, winograd, padding_mask,
-                  automatic, pairs, precision ? long_name(*precision) : "", targets.size(),
+                  cublas, automatic, pairs, precision ? long_name(*precision) : "", targets.size(),
                   tunings ? tunings->identity() : Tunings::stored().identity());
   for (const std::string& target : targets) {
     const Machine machine = find_machine(target);
-    description.add(machine.full_name(), cpu::tuning_of(machine));
+    description.add(machine.full_name(), machine.architecture, cpu::tuning_of(host_of(machine)));
+    if (machine.gpu && machine.gpu->dialect == Gpu::Dialect::Cuda) description.add(gpu::nvrtc_version());
   }
 }
 

@@ -20,6 +20,7 @@
 #include "passes/fuse.h"
 #include "passes/fuse_windows.h"
 #include "passes/lower_precision.h"
+#include "passes/merge_products.h"
 #include "passes/pack_weights.h"
 #include "passes/padding_mask.h"
 #include "passes/place_padding.h"
@@ -30,6 +31,7 @@
 #include "passes/winograd.h"
 #include "runtime/model.h"
 #include "target/cpu/cpu.h"
+#include "target/gpu/gpu.h"
 
 namespace supple {
 namespace {
@@ -100,13 +102,15 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
              [](const Graph& each) { return passes::keep_channels_last(*passes::ungroup_channels(each)); });
   everywhere("scales", passes::fold_scales);
   everywhere("padding", passes::place_padding);
+  only_if(machine.gpu && options.fuse, "merge",
+          [](const Graph& whole) { return apply_everywhere(whole, passes::merge_products); });
   const DType precision = options.precision.value_or(DType::F32);
   const auto quantize = [&](const Graph& each) { return passes::quantize_products(each, machine); };
   if (precision == DType::I8) graph = apply_everywhere(*graph, quantize);
   everywhere("bytes", [&](const Graph& each) { return passes::multiply_bytes(each, machine); });
   const auto halve = [&](const Graph& each) { return passes::halve_weights(each, precision); };
   only_if(is_half(precision), "halves", [&](const Graph& whole) { return apply_everywhere(whole, halve); });
-  only_if(options.winograd, "winograd",
+  only_if(options.winograd && !machine.gpu, "winograd",
           [](const Graph& whole) { return apply_everywhere(whole, passes::use_winograd); });
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
   passes::WeightPool pool;
@@ -114,8 +118,16 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   everywhere("fold", [&](const Graph& each) { return passes::fold_constants(each, shared); });
   verify(*graph);
   Program program = passes::fuse(*graph, options.fuse);
-  if (options.fuse && options.fuses_windows) passes::fuse_windows(program, machine);
+  if (options.fuse && options.fuses_windows && !machine.gpu) passes::fuse_windows(program, machine);
   return program;
+}
+
+Machine machine_for(const CompileOptions& options) {
+  Machine machine = find_machine(options.target);
+  if (!machine.gpu) return machine;
+  machine.gpu->rounds_operands = is_half(options.precision.value_or(DType::F32));
+  machine.gpu->offers_products = options.cublas && machine.gpu->dialect == Gpu::Dialect::Cuda;
+  return machine;
 }
 
 void collect_sources(const Graph& graph, std::set<std::string_view>& sources) {
@@ -135,13 +147,13 @@ void count(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> stage_names() {
-  return {"import",   "sharpen", "simplify", "mask",     "state",   "layout", "scales",
-          "padding",  "bytes",   "halves",   "winograd", "pack",    "fold",   "kernel",
-          "schedule", "loop",    "host",     "llvm",     "assembly"};
+  return {"import",  "sharpen",  "simplify", "mask",   "state",    "layout", "scales",
+          "padding", "merge",    "bytes",    "halves", "winograd", "pack",   "fold",
+          "kernel",  "schedule", "loop",     "source", "host",     "llvm",   "assembly"};
 }
 
 Compilation compile(const Graph& graph, const CompileOptions& options) {
-  const Machine machine = find_machine(options.target);
+  const Machine machine = machine_for(options);
   const int threads = available_threads();
   Compilation result;
   const Dump dump(options.dump_stage, result.dump);
@@ -157,19 +169,30 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   dump("schedule", [&] { return to_text(kernels); });
   lower_kernels(kernels, machine, threads);
   dump("loop", [&] { return to_text(kernels); });
+  gpu::Code device_code;
+  if (machine.gpu) {
+    device_code = gpu::generate(kernels.versions, *machine.gpu, threads);
+    result.artifact.device = std::move(device_code.device);
+  }
+  dump("source", [&] {
+    return machine.gpu ? device_code.source : "// Only code for a GPU passes through source text.\n";
+  });
   result.memory = plan_memory(result.program);
   const loop::Block host = build_host_program(result.program, result.memory, kernels, result.artifact);
   dump("host", [&] { return loop::to_text(host); });
 
   std::vector<const loop::Function*> functions;
-  for (const loop::Version& version : kernels.versions) functions.push_back(&version.function);
+  for (const loop::Version& version : kernels.versions) {
+    if (!machine.gpu) functions.push_back(&version.function);
+  }
   cpu::Listing listing = options.dump_stage == "llvm" ? cpu::Listing::Llvm : cpu::Listing::None;
   if (options.dump_stage == "assembly") listing = cpu::Listing::Assembly;
-  cpu::Code code = cpu::generate(host, functions, machine, threads, listing);
+  cpu::Code code = cpu::generate(host, functions, host_of(machine), threads, listing);
   if (listing != cpu::Listing::None) result.dump = std::move(code.listing);
+  if (listing == cpu::Listing::Assembly) result.dump += device_code.assembly;
   result.artifact.image = std::move(code.image);
   result.artifact.architecture = machine.architecture;
-  result.artifact.features = machine.features;
+  result.artifact.features = host_of(machine).features;
   result.artifact.target = machine.full_name();
 
   count(graph);

@@ -13,7 +13,8 @@ namespace supple {
 class Tunings;
 
 struct CompileOptions {
-  /// "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
+  /// "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", or "cuda:sm_90" and the
+  /// like.
   std::string target = "host";
   /// A stage from `stage_names()`, whose text the compilation then holds.
   std::string dump_stage;
@@ -32,6 +33,8 @@ struct CompileOptions {
   bool fuses_windows = true;
   /// Chooses among schedules. If this is null, the records on disk do.
   std::shared_ptr<const Tunings> tunings = {};
+  /// Whether CUDA code lets cuBLASLt do the products at which it proves faster.
+  bool cublas = true;
 };
 
 struct Compilation {

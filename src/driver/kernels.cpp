@@ -1,10 +1,14 @@
 #include "driver/kernels.h"
 
+#include <algorithm>
+
 #include "base/parallel.h"
 #include "kernel/text.h"
 #include "loop/expand_math.h"
+#include "loop/spread_tasks.h"
 #include "loop/vectorize.h"
 #include "loop/widen_halves.h"
+#include "schedule/gpu/groups.h"
 #include "schedule/loop_nests.h"
 #include "schedule/schedule.h"
 #include "schedule/strips.h"
@@ -25,7 +29,20 @@ std::string identity_of(const ProgramStep& step) {
 loop::Plan plan_of(const ProgramStep& step, const Symbol& threads, const Machine& machine) {
   if (step.form == ProgramStep::Form::Loops) return schedule::schedule_loops(step.kernel, threads, machine);
   if (step.form == ProgramStep::Form::Window) return schedule::schedule_strips(step.kernel, threads, machine);
+  if (machine.gpu && step.kernel.routine.empty()) {
+    schedule::PlanBuilder plan(step.kernel, threads, machine);
+    schedule::gpu::launch_group(step.kernel, plan);
+    return std::move(plan).finish();
+  }
   return {schedule::schedule_kernel(step.kernel, threads, machine), {loop::launch_of(0)}};
+}
+
+/// What a loop hands to its body may be a slice, which starts anywhere.
+bool is_aligned(const ProgramStep& step, const Program& program) {
+  const auto is_handed = [&](int buffer) {
+    return program.buffers[buffer].kind == ProgramBuffer::Kind::Handed;
+  };
+  return std::ranges::none_of(step.inputs, is_handed) && std::ranges::none_of(step.outputs, is_handed);
 }
 
 void renumber(loop::Block& launches, int64_t shift) {
@@ -61,7 +78,9 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
   std::vector<size_t> number_of_step;
   for (const ProgramStep& step : program.steps) {
     if (step.control) continue;
-    const auto [entry, is_new] = numbers.emplace(identity_of(step), distinct.size());
+    const bool may_be_unaligned = machine.gpu && !is_aligned(step, program);
+    const auto [entry, is_new] =
+        numbers.emplace(identity_of(step) + (may_be_unaligned ? "*" : ""), distinct.size());
     if (is_new) distinct.push_back(&step);
     number_of_step.push_back(entry->second);
   }
@@ -69,6 +88,11 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
   KernelTable table;
   std::vector<loop::Plan> plans(distinct.size());
   for_each_in_parallel(distinct.size(), threads, [&](size_t number) {
+    if (Machine own = machine; own.gpu) {
+      own.gpu->is_aligned = is_aligned(*distinct[number], program);
+      plans[number] = plan_of(*distinct[number], table.threads, own);
+      return;
+    }
     const Choices choices = tunings.choices_for(distinct[number]->kernel, machine);
     plans[number] = tuned_plan(*distinct[number], choices, table.threads, machine);
     if (choices != Choices(1)) plans[number].notes.push_back("tuned: " + to_text(choices));
@@ -76,7 +100,8 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
   std::vector<KernelTable::Entry> entries;
   for (loop::Plan& plan : plans) {
     entries.push_back({static_cast<int>(table.versions.size()),
-                       std::make_shared<const loop::Block>(std::move(plan.launches)), plan.notes});
+                       std::make_shared<const loop::Block>(std::move(plan.launches)), plan.notes,
+                       plan.temporaries});
     std::ranges::move(plan.versions, std::back_inserter(table.versions));
   }
   auto number = number_of_step.begin();
@@ -88,6 +113,8 @@ KernelTable schedule_kernels(const Program& program, const Machine& machine, int
 void lower_kernels(KernelTable& kernels, const Machine& machine, int threads) {
   for_each_in_parallel(kernels.versions.size(), threads, [&](size_t number) {
     loop::Function& function = kernels.versions[number].function;
+    if (function.role == loop::Function::Role::LibraryProduct) return;
+    if (machine.gpu) loop::spread_tasks(function);
     loop::vectorize(function);
     loop::widen_halves(function, machine);
     loop::expand_math(function, machine);

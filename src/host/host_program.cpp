@@ -183,6 +183,8 @@ loop::Stmt HostBuilder::launch(int64_t number, const Launcher& launcher) const {
   }
   for (const Symbol& size : function.sizes)
     call.arguments.push_back(substitute(size, launcher.step.arguments));
+  for (const Dim& formula : function.formulas)
+    call.arguments.push_back(substitute(formula, launcher.step.arguments));
   const Expr is_chosen = less(Dim(0), condition);
   if (is_true(is_chosen)) return call;
   return {.kind = loop::StmtKind::If,
@@ -225,6 +227,11 @@ void HostBuilder::run_kernel(const ProgramStep& step, int position) {
                                address_of(step.outputs[i]));
   }
   for (const KernelTensor& temporary : kernel.temporaries) check_size(temporary.type);
+  for (const loop::Buffer& passed : kernels_.steps[position].temporaries) {
+    const Dim bytes = passed.count * size_of(passed.dtype);
+    launcher.addresses.emplace(passed.name,
+                               call(HostFunction::Allocate, "passed", {reserve_slot(position), bytes, 0}));
+  }
   for (loop::Stmt& stmt : completed(*kernels_.steps[position].launches, launcher))
     builder_.append(std::move(stmt));
   if (!step.defines) return;

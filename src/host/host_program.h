@@ -16,6 +16,7 @@ struct KernelTable {
     /// As in `loop::Plan`.
     std::shared_ptr<const loop::Block> launches = {};
     std::vector<std::string> notes = {};
+    std::vector<loop::Buffer> temporaries = {};
   };
   /// One for each step.
   std::vector<Entry> steps;

@@ -37,6 +37,20 @@ std::string Builder::declare(const std::string& name, DType dtype, Dim count) {
       .name;
 }
 
+Dim Builder::split_into_threads(int threads) {
+  function_.threads = threads;
+  if (threads > 1) defined_.insert(function_.thread = Symbol::index("thread", threads));
+  return function_.thread;
+}
+
+std::string Builder::declare_shared(const std::string& name, DType dtype, int64_t count) {
+  return function_.buffers.emplace_back(Buffer{Buffer::Kind::Shared, fresh(name), dtype, count}).name;
+}
+
+std::string Builder::declare_registers(const std::string& name, DType dtype, int64_t count) {
+  return function_.buffers.emplace_back(Buffer{Buffer::Kind::Local, fresh(name), dtype, count}).name;
+}
+
 bool Builder::is_known_at_launch(const Dim& size) const {
   DimSet symbols;
   collect_symbols(size, symbols);
@@ -77,6 +91,13 @@ void Builder::unroll(const std::string& name, const Dim& extent, int64_t most, c
   const Symbol index = Symbol::index(fresh(name), extent);
   defined_.insert(index);
   append({.kind = StmtKind::For, .symbol = index, .body = capture([&] { body(index); })});
+}
+
+void Builder::hint_unroll(const std::string& name, const Dim& extent, const IndexedBody& body, int factor) {
+  const bool is_loop = !extent.is_constant() || extent.constant_term() > 1;
+  repeat(name, extent, body);
+  if (is_loop)
+    block_->back().unrolled = factor > 0 ? factor : static_cast<int>(extent.constant().value_or(1));
 }
 
 void Builder::lanes(int width, const Dim& active, const IndexedBody& body) {

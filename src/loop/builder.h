@@ -24,6 +24,11 @@ class Builder {
   /// Declares a private buffer, local if it is small and else scratch, and returns its name. A count that
   /// varies within a launch is taken at its largest.
   std::string declare(const std::string& name, DType dtype, Dim count);
+  /// Gives each task that many threads, and returns the running one's number.
+  Dim split_into_threads(int threads);
+  std::string declare_shared(const std::string& name, DType dtype, int64_t count);
+  /// A Local buffer of any size, which a GPU keeps in registers if it can unroll the loops that index it.
+  std::string declare_registers(const std::string& name, DType dtype, int64_t count);
   /// Whether a size depends on nothing that the function itself defines.
   bool is_known_at_launch(const Dim& size) const;
   /// `name`, made distinct from every other in the function.
@@ -32,6 +37,9 @@ class Builder {
   void repeat(const std::string& name, const Dim& extent, const IndexedBody& body);
   /// The same, unrolled if the extent is a constant of at most `most`.
   void unroll(const std::string& name, const Dim& extent, int64_t most, const IndexedBody& body);
+  /// A loop that a GPU's compiler is asked to unroll: whole if the extent is constant, unless `factor` is
+  /// given.
+  void hint_unroll(const std::string& name, const Dim& extent, const IndexedBody& body, int factor = 0);
   /// One vector's worth: `body` for each lane below `active`, which is 1 to `width`.
   void lanes(int width, const Dim& active, const IndexedBody& body);
   /// A loop in whole vectors, up to `most_unrolled` of them unrolled, and then a masked tail.

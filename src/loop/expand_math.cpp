@@ -156,6 +156,9 @@ Expr expand(const Expr& expr, const Machine& machine) {
   const Expr& x = expr->operands[0];
   if (expr->op == ScalarOp::Min || expr->op == ScalarOp::Max) return extremum(expr->op, x, expr->operands[1]);
   const bool scales = machine.scales && expr->dtype == DType::F32 && expr->lanes == machine.lanes();
+  // Not every GPU has float64, which these would take, and each has a library with them.
+  if (machine.gpu && (expr->op == ScalarOp::Scale || expr->op == ScalarOp::Sin || expr->op == ScalarOp::Cos))
+    return expr;
   if (expr->op == ScalarOp::Scale && !scales) {
     const Expr exponent = cast(operation(ScalarOp::Floor, {expr->operands[1]}), DType::F64);
     return cast(cast(x, DType::F64) * operation(ScalarOp::Pow, {literal(2.0, DType::F64), exponent}),

@@ -63,6 +63,17 @@ Expr shuffle(const Expr& a, const Expr& b, std::vector<int> picks) {
                .picks = std::move(picks)});
 }
 
+bool is_multiple(const Expr& offset, int64_t unit) {
+  if (const Dim* dim = as_dim(offset)) {
+    return dim->constant_term() % unit == 0 &&
+           std::ranges::all_of(dim->terms(), [&](const Term& term) { return term.coefficient % unit == 0; });
+  }
+  const auto holds = [&](const Expr& operand) { return is_multiple(operand, unit); };
+  if (offset->kind != ExprKind::Apply) return false;
+  if (offset->op == ScalarOp::Add) return std::ranges::all_of(offset->operands, holds);
+  return offset->op == ScalarOp::Mul && std::ranges::any_of(offset->operands, holds);
+}
+
 void visit(const Block& block, const std::function<void(const Stmt&)>& visitor) {
   for (const Stmt& stmt : block) {
     visitor(stmt);

@@ -24,6 +24,24 @@ enum class StmtKind : std::uint8_t {
   Isolated,  ///< Runs `body`, with registers that nothing outside it competes for. It shares no variable with
              ///< the outside, and cannot fail.
   Call,      ///< In the host program: calls `function` with `arguments`, and gives `symbol` the result.
+  Barrier,   ///< Waits for all the threads of the task. Each then sees what the others wrote to shared
+             ///< memory, and if `fences_global`, to any other.
+  Warp,      ///< The threads of a warp, all of which must get here, do `warp` together.
+};
+
+/// Each works on the buffers `name`, `buffer` and `fallback`, from the offsets in `arguments`.
+enum class WarpOp : std::uint8_t {
+  /// Sets the variable `name` to the `value` of the thread whose number differs in the bits of `width`.
+  Exchange,
+  /// Reads four 8x8 matrices of 16-bit elements from shared memory into four words of each thread. Thread
+  /// `t` gives the offset of row `t % 8` of matrix `t / 8`, and gets of each the pair `t % 4` of row `t / 4`.
+  LoadMatrices,
+  /// The same, with each matrix transposed.
+  LoadTransposed,
+  /// Adds the product of a 16x16 matrix in four words and a 16x8 one in two to four float32 sums. The
+  /// layouts are those of PTX's `mma.m16n8k16`.
+  MultiplyF16,
+  MultiplyBF16,
 };
 
 /// What the host program can ask for. When one of these fails, so does the program.
@@ -60,6 +78,10 @@ struct Stmt {
   std::string fallback = {};
   Prefetch prefetch = Prefetch::Far;
   HostFunction function = HostFunction::Threads;
+  WarpOp warp = WarpOp::Exchange;
+  /// Asks a GPU's compiler to repeat the body of a For this many times in each pass.
+  int unrolled = 1;
+  bool fences_global = false;
   std::vector<Dim> arguments = {};
   Block body = {};
   Block otherwise = {};
@@ -73,6 +95,8 @@ struct Buffer {
     Scratch,
     /// Private, small, and of constant size.
     Local,
+    /// Of constant size, and common to the threads of a task.
+    Shared,
   };
 
   Kind kind;
@@ -81,7 +105,8 @@ struct Buffer {
   Dim count;
 };
 
-/// One version of a kernel, as the work of a single task. Tasks are independent.
+/// One version of a kernel, as the work of a single task. Tasks are independent. On a GPU a task is a block,
+/// each of whose threads runs the body, with variables and Local buffers of its own.
 struct Function {
   /// The kernel's inputs, then its outputs, then private buffers.
   std::vector<Buffer> buffers;
@@ -93,6 +118,15 @@ struct Function {
   /// A rough count of the vector operations in all tasks.
   Dim work = 0;
   Block body;
+
+  // On a GPU.
+  /// The thread's number within its task, or 0 if a task has just one.
+  Dim thread = 0;
+  int threads = 1;
+  /// What the host computes for it. A launch passes these after `sizes`.
+  std::vector<Dim> formulas = {};
+  /// How it stands to the launches before it, where a library offers to do the work too.
+  enum class Role : std::uint8_t { Own, LibraryProduct, LibraryEpilogue, Rival } role = Role::Own;
 
   /// Where a Scratch buffer starts in the task's scratch memory. Null gives the end of the last.
   Dim scratch_offset(const Buffer* buffer = nullptr) const;
@@ -117,6 +151,9 @@ Expr ramp(int lanes, DType dtype);
 Expr first_lanes(const Dim& active, int lanes);
 Expr across(ScalarOp op, const Expr& vector);
 Expr shuffle(const Expr& a, const Expr& b, std::vector<int> picks);
+
+/// Whether an i64 is provably a multiple of `unit`.
+bool is_multiple(const Expr& offset, int64_t unit);
 
 /// Calls `visitor` on every statement, outer ones first.
 void visit(const Block& block, const std::function<void(const Stmt&)>& visitor);

@@ -13,6 +13,8 @@ struct Plan {
   Block launches;
   /// What `explain` says of the schedule.
   std::vector<std::string> notes = {};
+  /// What one launch leaves for a later one. A function gets these by name too.
+  std::vector<Buffer> temporaries = {};
 };
 
 inline Stmt launch_of(size_t version) {

@@ -11,7 +11,9 @@ namespace {
 
 constexpr std::array kHostFunctions = {"tensor_data", "tensor_size", "threads", "allocate", "allocate_output",
                                        "launch",      "read",        "fail",    "poll",     "draw"};
-constexpr std::array kBufferKinds = {"input", "output", "scratch", "local"};
+constexpr std::array kBufferKinds = {"input", "output", "scratch", "local", "shared"};
+constexpr std::array kWarpOps = {"exchange", "load_matrices", "load_transposed", "multiply_f16",
+                                 "multiply_bf16"};
 
 std::string index_range(const Stmt& stmt) {
   return fmt::format("{} in 0..{}", stmt.symbol.str(), Symbol::from(stmt.symbol).value().extent().str());
@@ -37,6 +39,12 @@ std::string head_of(const Stmt& stmt) {
       return fmt::format("alias {} = {}[{}..]{}", stmt.name, stmt.buffer, to_text(stmt.offset),
                          stmt.condition ? condition + " else " + stmt.fallback : "");
     case StmtKind::Prefetch: return fmt::format("prefetch {}[{}]", stmt.name, to_text(stmt.offset));
+    case StmtKind::Barrier: return stmt.fences_global ? "barrier global" : "barrier";
+    case StmtKind::Warp:
+      if (stmt.warp == WarpOp::Exchange)
+        return fmt::format("{} = exchange({}, {})", stmt.name, to_text(stmt.value), stmt.width);
+      return fmt::format("{}({} {} {} at {})", kWarpOps.at(static_cast<size_t>(stmt.warp)), stmt.name,
+                         stmt.buffer, stmt.fallback, join(stmt.arguments, dim_text));
     case StmtKind::Call: break;
   }
   return fmt::format("{}{}({})", stmt.symbol.is_constant() ? "" : "let " + stmt.symbol.str() + " = ",
@@ -66,9 +74,10 @@ std::string to_text(const Block& block) {
 }
 
 std::string to_text(const Function& function, const std::string& name) {
-  std::string text = fmt::format("function {}({}) for {} of {} tasks {{\n", name,
-                                 join(function.sizes, [](const Symbol& size) { return size.str(); }),
-                                 function.task.str(), function.tasks.str());
+  std::string text = fmt::format(
+      "function {}({}) for {} of {} tasks{} {{\n", name,
+      join(function.sizes, [](const Symbol& size) { return size.str(); }), function.task.str(),
+      function.tasks.str(), function.threads > 1 ? fmt::format(", of {} threads", function.threads) : "");
   for (const Buffer& buffer : function.buffers) {
     text += fmt::format("  {} {}: {}[{}]\n", kBufferKinds.at(static_cast<size_t>(buffer.kind)), buffer.name,
                         short_name(buffer.dtype), buffer.count.str());

@@ -65,12 +65,16 @@ class Widener {
  public:
   explicit Widener(bool converts) : converts_(converts) {}
 
-  Expr decode(const Expr& stored, DType half) const {
-    if (!converts_ || half != DType::F16) return decode_bits(stored, half);
-    return cast(operation(ScalarOp::Bitcast, {stored}, half), DType::F32);
+  Expr decode(const Expr& stored, DType half) {
+    const Expr real = converts_ && half == DType::F16
+                          ? cast(operation(ScalarOp::Bitcast, {stored}, half), DType::F32)
+                          : decode_bits(stored, half);
+    return decoded_.emplace(std::pair(real.get(), half), std::pair(real, stored)).first->second.first;
   }
 
   Expr encode(const Expr& real, DType half) const {
+    if (const auto found = decoded_.find({real.get(), half}); found != decoded_.end())
+      return found->second.second;
     if (!converts_ || half != DType::F16) return encode_bits(real, half);
     return operation(ScalarOp::Bitcast, {cast(real, half)}, DType::U16);
   }
@@ -108,15 +112,19 @@ class Widener {
   /// Whether the machine converts float16 itself.
   bool converts_;
   std::unordered_map<const ExprNode*, Expr> known_;
+  /// Each decoded value, which this keeps alive, and its bits.
+  std::map<std::pair<const ExprNode*, DType>, std::pair<Expr, Expr>> decoded_;
 };
 
 void widen(Block& block, bool converts) {
   for (Stmt& stmt : block) {
     const DType stored = stmt.kind == StmtKind::Store ? stmt.value->dtype : DType::F32;
     for (Expr* expr : {&stmt.value, &stmt.offset, &stmt.condition}) {
-      if (*expr) *expr = Widener(converts).widen(*expr);
+      if (!*expr) continue;
+      Widener widener(converts);
+      *expr = widener.widen(*expr);
+      if (expr == &stmt.value && is_half(stored)) *expr = widener.encode(*expr, stored);
     }
-    if (is_half(stored)) stmt.value = Widener(converts).encode(stmt.value, stored);
     widen(stmt.body, converts);
     widen(stmt.otherwise, converts);
   }
@@ -126,7 +134,8 @@ void widen(Block& block, bool converts) {
 
 void widen_halves(Function& function, const Machine& machine) {
   const auto converts = [](const std::string& feature) { return feature == "f16c" || feature == "neon"; };
-  widen(function.body, std::ranges::any_of(machine.features, converts));
+  widen(function.body, std::ranges::any_of(machine.features, converts) ||
+                           (machine.gpu && machine.gpu->dialect == Gpu::Dialect::Cuda));
   for (Buffer& buffer : function.buffers) {
     if (is_half(buffer.dtype)) buffer.dtype = DType::U16;
   }

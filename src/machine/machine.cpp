@@ -46,6 +46,31 @@ Machine with_byte_dots(Machine machine) {
   return machine;
 }
 
+Machine gpu_machine(const std::string& name, const Gpu& gpu) {
+  return {.name = name,
+          .architecture = std::string(host_architecture()),
+          .features = {},
+          .vector_bytes = 4,
+          .gpu = gpu};
+}
+
+std::optional<Machine> find_gpu(const std::string& target) {
+  constexpr std::string_view kCuda = "cuda:sm_";
+  if (target == "opencl") return gpu_machine(target, {});
+  const std::string digits = target.starts_with(kCuda) ? target.substr(kCuda.size()) : "";
+  if (digits.size() < 2 || digits.size() > 3 || digits[0] == '0' ||
+      digits.find_first_not_of("0123456789") != std::string::npos)
+    return std::nullopt;
+  const int capability = std::stoi(digits);
+  // The GPUs of data centres have over a hundred processors, and the others some dozens.
+  const bool is_large = capability >= 80 && capability % 10 == 0;
+  return gpu_machine(target, {.dialect = Gpu::Dialect::Cuda,
+                              .capability = capability,
+                              .shared_bytes = 48 << 10,
+                              .warp = 32,
+                              .processors = is_large ? 120 : 48});
+}
+
 }  // namespace
 
 std::int64_t turned(std::int64_t value, int knob) {
@@ -55,6 +80,7 @@ std::int64_t turned(std::int64_t value, int knob) {
 int Machine::lanes(DType dtype) const { return std::max(vector_bytes / std::max(size_of(dtype), 4), 1); }
 
 Machine find_machine(const std::string& target) {
+  if (const std::optional<Machine> gpu = find_gpu(target)) return *gpu;
   const std::vector<Machine> machines = known_machines();
   for (const Machine& machine : std::views::reverse(machines)) {
     if (machine.name == target) return machine;
@@ -68,9 +94,12 @@ Machine find_machine(const std::string& target) {
       return host;
     }
   }
-  throw InputError(fmt::format("unknown target {}: choose one of host, {}", quote(target),
-                               join(machines, [](const Machine& machine) { return machine.name; })));
+  throw InputError(
+      fmt::format("unknown target {}: choose one of host, {}, opencl, cuda, or cuda:sm_90 and the like",
+                  quote(target), join(machines, [](const Machine& machine) { return machine.name; })));
 }
+
+Machine host_of(const Machine& machine) { return machine.gpu ? find_machine(machine.architecture) : machine; }
 
 bool is_narrow_group(const Machine& machine, DType dtype, std::int64_t inputs, std::int64_t outputs) {
   return dtype == DType::F32 && inputs == outputs && outputs > 1 && outputs < machine.lanes() &&

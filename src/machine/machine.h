@@ -30,6 +30,31 @@ struct Knobs {
 /// `value`, doubled or halved as a knob says, and at least 1.
 std::int64_t turned(std::int64_t value, int knob);
 
+/// What GPU schedules and printers need to know of a device.
+struct Gpu {
+  enum class Dialect : std::uint8_t { OpenCl, Cuda };
+
+  Dialect dialect = Dialect::OpenCl;
+  /// CUDA's compute capability: 90 for sm_90.
+  int capability = 0;
+  /// The shared memory that one block may have.
+  std::int64_t shared_bytes = 32 << 10;
+  /// The threads that can exchange registers. OpenCL 1.2 has no such group.
+  int warp = 1;
+  /// About this many blocks give each of its processors one.
+  std::int64_t processors = 32;
+
+  // These depend on the model and its options.
+  /// Whether every buffer starts on a multiple of 16 bytes.
+  bool is_aligned = true;
+  /// Whether tensor cores may round the other operand of a product with 16-bit weights to their type.
+  bool rounds_operands = false;
+  /// Whether to offer products to cuBLASLt too.
+  bool offers_products = false;
+
+  bool has_tensor_cores() const { return capability >= 80; }
+};
+
 /// What schedules and code generation need to know of a target.
 struct Machine {
   std::string name;
@@ -53,6 +78,8 @@ struct Machine {
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 512 << 10;
   Knobs knobs = {};
+  /// With this, `architecture` is that of the CPU that runs the host program.
+  std::optional<Gpu> gpu = {};
 
   /// As `find_machine` takes it: with the feature for dot products of bytes, if it has them.
   std::string full_name() const { return dots_bytes ? name + "+" + features.back() : name; }
@@ -65,6 +92,9 @@ struct Machine {
 
 /// The machine that `target` names. Throws InputError, with the choices, if it names none.
 Machine find_machine(const std::string& target);
+
+/// The machine that runs the host program of a model for `machine`.
+Machine host_of(const Machine& machine);
 
 /// Whether a convolution with these groups keeps several of them in each vector.
 bool is_narrow_group(const Machine& machine, DType dtype, std::int64_t inputs, std::int64_t outputs);

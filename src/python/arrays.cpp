@@ -23,11 +23,17 @@ std::optional<DType> try_borrow(nb::handle value, Loan& loan) {
   return from_dlpack(std::bit_cast<DLPackType>(loan.dtype()));
 }
 
+nb::capsule owner_of(const Tensor& tensor) {
+  using Owner = std::shared_ptr<Storage>;
+  SUPPLE_CHECK(tensor.owner() && tensor.is_dense(), "an output must be dense and have an owner");
+  return {new Owner(tensor.owner()), [](void* pointer) noexcept { delete static_cast<Owner*>(pointer); }};
+}
+
 nb::object helper(const char* name) { return nb::module_::import_("supple._arrays").attr(name); }
 
 }  // namespace
 
-Tensor borrow(nb::handle value, const std::string& input, Loan& loan) {
+Tensor borrow(nb::handle value, const std::string& input, Loan& loan, DeviceName* device) {
   std::optional<DType> dtype = try_borrow(value, loan);
   if (!dtype) {
     const nb::object converted = helper("to_lendable")(value, nb::str(quote(input).c_str()));
@@ -35,7 +41,10 @@ Tensor borrow(nb::handle value, const std::string& input, Loan& loan) {
     dtype = parse_dtype(nb::str(converted[1]).c_str());
     if (!dtype) SUPPLE_BUG("a converted array has an unknown type");
   }
-  if (loan.device_type() != nb::device::cpu::value && loan.device_type() != nb::device::cuda_host::value) {
+  if (device != nullptr && loan.device_type() == nb::device::cuda::value) {
+    *device = {DeviceName::Kind::Cuda, loan.device_id()};
+  } else if (loan.device_type() != nb::device::cpu::value &&
+             loan.device_type() != nb::device::cuda_host::value) {
     throw InputError(fmt::format("input {} is not in the CPU's memory", quote(input)));
   }
   const Integers shape(loan.shape_ptr(), loan.shape_ptr() + loan.ndim());
@@ -47,10 +56,7 @@ Tensor borrow(nb::handle value, const std::string& input, Loan& loan) {
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  using Owner = std::shared_ptr<Storage>;
-  SUPPLE_CHECK(tensor.owner() && tensor.is_dense(), "an output must be dense and have an owner");
-  const nb::capsule owner(new Owner(tensor.owner()),
-                          [](void* pointer) noexcept { delete static_cast<Owner*>(pointer); });
+  const nb::capsule owner = owner_of(tensor);
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   // NumPy takes none of ml_dtypes' types through DLPack. A coded one is described as bytes already.
   const DType dtype = tensor.dtype();
@@ -60,6 +66,14 @@ nb::object to_numpy(const Tensor& tensor) {
   nb::object result = array.cast();
   if (dtype != DType::BF16 && !is_coded(dtype)) return result;
   return result.attr("view")(helper("numpy_dtype")(std::string(long_name(dtype)).c_str()));
+}
+
+nb::object to_device_array(const Tensor& tensor, int device) {
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  nb::ndarray<nb::array_api> array(tensor.data(), shape.size(), shape.data(), owner_of(tensor), nullptr,
+                                   std::bit_cast<nb::dlpack::dtype>(to_dlpack(tensor.dtype())),
+                                   nb::device::cuda::value, device);
+  return array.cast();
 }
 
 }  // namespace supple::python

@@ -12,6 +12,8 @@ namespace supple::python {
 
 std::string to_string(nanobind::handle bytes);
 nanobind::bytes to_bytes(std::string_view text);
+/// Nothing for empty bytes.
+std::optional<DeviceName> to_device(nanobind::handle bytes);
 
 /// A compiled model, and the calls that it serves.
 struct Variant {

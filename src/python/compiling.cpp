@@ -1,5 +1,6 @@
 // From a model's source to native code.
 #include "driver/build.h"
+#include "driver/targets.h"
 #include "language/call.h"
 #include "onnx/kernel_model.h"
 #include "onnx/operators.h"
@@ -35,7 +36,8 @@ struct Options : BuildOptions {
 void tune(const Graph* graph, const Options& options) {
   if (graph == nullptr || options.tuning_seconds <= 0) return;
   CompileOptions compile = options.compile;
-  compile.target = options.targets.at(0);
+  compile.target = options.targets.empty() ? targets_for(options.device.value_or(DeviceName())).front()
+                                           : resolve_target(options.targets[0]);
   tools::Tuned tuned = tools::tune(
       *graph, compile,
       {.seconds = options.tuning_seconds, .threads = options.loading.threads, .trusts_records = true});
@@ -63,6 +65,8 @@ Options read_options(nb::handle given) {
     compile.state.pairs[to_string(input)] = to_string(output);
   for (const nb::handle target : nb::cast<nb::tuple>(given.attr("targets")))
     options.targets.push_back(to_string(target));
+  compile.cublas = flag("cublas");
+  options.loading.device = options.device = to_device(given.attr("device"));
   options.uses_cache = flag("cache");
   options.tuning_seconds = nb::cast<double>(given.attr("tuning_seconds"));
   options.loading.threads = nb::cast<int>(given.attr("threads"));

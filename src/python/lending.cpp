@@ -30,8 +30,12 @@ class LentCall final : public Caller {
                                                    {tensor.shape, static_cast<size_t>(tensor.ndim)},
                                                    static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
                                                    tensor.strides});
-      if (!dtype || tensor.device.device_type != kDLCPU || (tensor.data == nullptr && view.bytes() > 0))
-        throw InputError("a tensor is not one of numbers in the CPU's memory");
+      const bool is_on_gpu = tensor.device.device_type == kDLCUDA;
+      const bool is_on_cpu = tensor.device.device_type == kDLCPU || tensor.device.device_type == kDLCUDAHost;
+      if (!dtype || (!is_on_cpu && !is_on_gpu) || (tensor.data == nullptr && view.bytes() > 0))
+        throw InputError("a tensor is not one of numbers in the CPU's memory, or a CUDA device's");
+      input_devices_.push_back(is_on_gpu ? DeviceName{DeviceName::Kind::Cuda, tensor.device.device_id}
+                                         : DeviceName());
     }
   }
 
@@ -43,19 +47,28 @@ class LentCall final : public Caller {
     return outputs.at(position);
   }
   const OpenMpThreads* lent_threads() const override { return threads ? &*threads : nullptr; }
+  DeviceName input_device(size_t position) const override { return input_devices_[position]; }
+  DeviceName output_device(size_t position) const override {
+    return output_devices.empty() ? DeviceName() : output_devices.at(position);
+  }
+  std::optional<void*> stream() const override { return lent_stream; }
 
+  std::vector<DeviceName> output_devices;
+  std::optional<void*> lent_stream;
   std::vector<Integers> shapes;
   std::vector<std::byte*> outputs;
   std::optional<OpenMpThreads> threads;
 
  private:
   std::vector<View> inputs_;
+  std::vector<DeviceName> input_devices_;
 };
 
 /// `allocate` takes the shapes of the outputs, and gives the address of each. `threads` is empty, or the
-/// addresses of OpenMP's two functions and the number of its threads.
+/// addresses of OpenMP's two functions and the number of its threads. `cuda` is empty, or a stream and
+/// whether each output is on the GPU.
 void run_lent(const Variant& variant, const nb::list& capsules, const nb::callable& allocate,
-              const nb::tuple& threads) {
+              const nb::tuple& threads, const nb::tuple& cuda) {
   const Model& model = variant.module.model();
   LentCall call(capsules);
   call.shapes = model.output_shapes(call);
@@ -71,6 +84,11 @@ void run_lent(const Variant& variant, const nb::list& capsules, const nb::callab
     call.threads = {pointer_at<decltype(OpenMpThreads::parallel)>(threads[0]),
                     pointer_at<decltype(OpenMpThreads::thread_number)>(threads[1]),
                     nb::cast<int>(threads[2])};
+  }
+  if (!cuda.empty()) {
+    call.lent_stream = pointer_at<void*>(cuda[0]);
+    for (const nb::handle is_on_gpu : nb::cast<nb::list>(cuda[1]))
+      call.output_devices.push_back(nb::cast<bool>(is_on_gpu) ? model.devices().front() : DeviceName());
   }
   const LongWork work;
   model.run(call);

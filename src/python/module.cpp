@@ -58,6 +58,11 @@ std::string to_string(nb::handle bytes) {
 
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
+std::optional<DeviceName> to_device(nb::handle bytes) {
+  const std::string text = to_string(bytes);
+  return text.empty() ? std::nullopt : std::optional(DeviceName::parse(text));
+}
+
 LongWork::LongWork(const StopFlag* stop)
     : scope_([stop] {
         check_stop(stop);

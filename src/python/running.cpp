@@ -1,7 +1,11 @@
 // Compiled models, their calls and their states.
+#include <algorithm>
+
 #include "base/error.h"
+#include "driver/targets.h"
 #include "python/bindings.h"
 #include "runtime/state.h"
+#include "tools/reports.h"
 
 namespace supple::python {
 namespace {
@@ -36,6 +40,22 @@ std::vector<Tensor> run_tensors(const Model& model, State* state, const StopFlag
   return state != nullptr ? state->run(model, inputs) : model.run(inputs);
 }
 
+/// With an input on a GPU, the outputs stay there.
+nb::list run_on_device(const Model& model, State* state, const StopFlag* stop, std::span<const Tensor> inputs,
+                       const std::vector<DeviceName>& devices) {
+  TensorCaller caller(inputs, model.artifact().caller_outputs().size());
+  caller.input_devices = devices;
+  caller.outputs_device = std::ranges::max(devices);
+  {
+    const LongWork work(stop);
+    state != nullptr ? state->run(model, caller) : model.run(caller);
+  }
+  nb::list arrays;
+  for (const Tensor& tensor : caller.outputs)
+    arrays.append(to_device_array(tensor, caller.outputs_device.index));
+  return arrays;
+}
+
 /// Runs a model whose boundary is plain.
 nb::list run(const Variant& variant, State* state, const StopFlag* stop, const nb::args& values) {
   const Model& model = variant.module.model();
@@ -44,8 +64,15 @@ nb::list run(const Variant& variant, State* state, const StopFlag* stop, const n
   std::vector<Loan> loans(values.size());
   std::vector<Tensor> inputs;
   inputs.reserve(values.size());
-  for (size_t i = 0; i < values.size(); ++i)
-    inputs.push_back(borrow(values[i], model.inputs()[i].name, loans[i]));
+  std::vector<DeviceName> devices;
+  for (size_t i = 0; i < values.size(); ++i) {
+    DeviceName device;
+    inputs.push_back(borrow(values[i], model.inputs()[i].name, loans[i], &device));
+    if (!device.is_gpu()) continue;
+    devices.resize(values.size());
+    devices[i] = device;
+  }
+  if (!devices.empty()) return run_on_device(model, state, stop, inputs, devices);
   return to_arrays(run_tensors(model, state, stop, inputs));
 }
 
@@ -99,6 +126,14 @@ nb::list describe_targets(const Variant& variant) {
   return targets;
 }
 
+bool can_use(const nb::bytes& device) {
+  try {
+    return !targets_for(DeviceName::parse(to_string(device))).empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 State* new_state(const Variant& variant, int64_t capacity, const nb::dict& initial) {
   std::vector<Loan> loans(initial.size());
   std::map<std::string, Tensor> tensors;
@@ -120,6 +155,8 @@ void select_rows(State& state, const nb::list& rows) {
 
 nb::class_<Variant> bind_running(nb::module_& module) {
   module.def("available_threads", &available_threads);
+  module.def("devices", [] { return to_bytes(tools::devices_report(tools::Format::Json)); });
+  module.def("can_use", &can_use);
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init())
       .def_prop_rw(
@@ -147,6 +184,7 @@ nb::class_<Variant> bind_running(nb::module_& module) {
            [](const Variant& variant) { return describe(variant.module.artifact().state_inputs()); })
       .def("results", &describe_results)
       .def("targets", &describe_targets)
+      .def("device", [](const Variant& variant) { return to_bytes(variant.module.device_text()); })
       .def("is_plain", [](const Variant& variant) { return variant.module.artifact().results.empty(); })
       .def("require_runnable", [](const Variant& variant) { variant.module.model(); })
       .def("admits",

@@ -15,9 +15,10 @@ void save(const Variant& variant, const nb::bytes& path, const nb::bytes& kind, 
   emit(variant.module.bundle(), place, options);
 }
 
-Variant* load(const nb::bytes& path, int threads, bool checks_weights, bool copies_weights) {
+Variant* load(const nb::bytes& path, const nb::bytes& device, int threads, bool checks_weights,
+              bool copies_weights) {
   const std::filesystem::path place = to_string(path);
-  const LoadOptions options = {threads, checks_weights, copies_weights};
+  const LoadOptions options = {threads, checks_weights, copies_weights, to_device(device)};
   const LongWork work;
   return new Variant(open_bundle(place, options), options);
 }
@@ -58,12 +59,12 @@ onnx::Boundary read_boundary(const nb::tuple& described) {
   return boundary;
 }
 
-Variant* decode(nb::handle file, const nb::bytes& name, int threads, bool checks_weights,
-                const nb::tuple& described) {
+Variant* decode(nb::handle file, const nb::bytes& name, const nb::bytes& device, int threads,
+                bool checks_weights, const nb::tuple& described) {
   Loan loan;
   const Tensor bytes = borrow(file, "", loan).dense();
   const std::string subject = to_string(name);
-  const LoadOptions options = {threads, checks_weights, /*copies_weights=*/true};
+  const LoadOptions options = {threads, checks_weights, /*copies_weights=*/true, to_device(device)};
   onnx::Boundary boundary = read_boundary(described);
   const LongWork work;
   return new Variant(open_bundle(bytes.contents(), subject, options), options, std::move(boundary));

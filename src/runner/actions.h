@@ -13,6 +13,7 @@ struct CallArguments {
   std::vector<std::string> inputs;
   /// Each NAME=N.
   std::vector<std::string> dims;
+  std::string device;
   int threads = 0;
   std::uint64_t seed = 0;
   bool json = false;
@@ -20,6 +21,10 @@ struct CallArguments {
   tools::TimingOptions timing;
 
   tools::Format format() const { return json ? tools::Format::Json : tools::Format::Text; }
+  LoadOptions loading() const {
+    return {.threads = threads,
+            .device = device.empty() ? std::nullopt : std::optional(DeviceName::parse(device))};
+  }
 };
 
 /// Says what is going on, to a terminal only, and takes it back when that is done.

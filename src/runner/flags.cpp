@@ -18,7 +18,13 @@ void add_repeated(CLI::App& command, const char* flag, std::vector<std::string>&
   command.add_option(flag, values, help)->allow_extra_args(false)->option_text(form);
 }
 
+void add_device_flag(CLI::App& command, CallArguments& arguments) {
+  command.add_option("--device", arguments.device, "cpu (the default), cuda[:N], opencl[:N] or auto")
+      ->option_text("DEVICE");
+}
+
 void add_call_flags(CLI::App& command, CallArguments& arguments, const char* output_help) {
+  add_device_flag(command, arguments);
   add_repeated(command, "--input", arguments.inputs, "NAME=FILE.npy",
                "An input, or FILE.npz for several; the rest are random");
   add_repeated(command, "--dim", arguments.dims, "NAME=N",

@@ -14,6 +14,7 @@ constexpr int kBadInput = 2;
 /// A flag that takes one value each time that it is used, so that MODEL may come after it.
 void add_repeated(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
                   const char* help);
+void add_device_flag(CLI::App& command, CallArguments& arguments);
 /// `output_help` says what -o does.
 void add_call_flags(CLI::App& command, CallArguments& arguments, const char* output_help);
 void add_timing_flags(CLI::App& command, tools::TimingOptions& timing);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include "base/device_name.h"
 #include "base/tensor.h"
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
@@ -15,6 +18,12 @@ class Caller {
   /// input asks for none.
   virtual std::byte* place(size_t position, const View& layout, Workspace& workspace) = 0;
   virtual const OpenMpThreads* lent_threads() const { return nullptr; }
+
+  /// Where a tensor lies: in the CPU's memory, or in that of the CUDA device that runs the model.
+  virtual DeviceName input_device(size_t /*position*/) const { return {}; }
+  virtual DeviceName output_device(size_t /*position*/) const { return {}; }
+  /// The CUDA stream to work on. The call may then return before its outputs on the device are written.
+  virtual std::optional<void*> stream() const { return std::nullopt; }
 
  protected:
   ~Caller() = default;
@@ -35,7 +44,15 @@ class TensorCaller final : public Caller {
     return storage->data();
   }
 
+  DeviceName input_device(size_t position) const override {
+    return input_devices.empty() ? DeviceName() : input_devices[position];
+  }
+  DeviceName output_device(size_t /*position*/) const override { return outputs_device; }
+
   std::vector<Tensor> outputs;
+  /// Empty if all lie on the CPU. Of a tensor on a GPU, only the layout and the address may be used.
+  std::vector<DeviceName> input_devices;
+  DeviceName outputs_device;
 
  private:
   std::span<const Tensor> inputs_;

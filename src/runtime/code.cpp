@@ -22,8 +22,8 @@ std::vector<std::string> missing_features(const Artifact& artifact) {
 const Artifact& choose_artifact(std::span<const Artifact> artifacts) {
   // The fewest features missing, and then the most used.
   const auto rank = [](const Artifact& artifact) {
-    return std::tuple(artifact.architecture != host_architecture(), missing_features(artifact).size(),
-                      -std::ssize(artifact.features));
+    return std::tuple(artifact.device.has_value(), artifact.architecture != host_architecture(),
+                      missing_features(artifact).size(), -std::ssize(artifact.features));
   };
   const Artifact& best = *std::ranges::min_element(artifacts, {}, rank);
   if (best.architecture != host_architecture()) {
@@ -42,7 +42,7 @@ Code::Code(Artifact given)
     : artifact(std::move(given)),
       image(choose_artifact({&artifact, 1}).image),
       entry(image.function<abi::Entry>(abi::kEntrySymbol)) {
-  for (int number = 0; number < artifact.kernel_count; ++number)
+  for (int number = 0; number < artifact.kernel_count && !artifact.device; ++number)
     kernels.push_back(image.function<abi::CpuKernel>(abi::kKernelSymbolPrefix + std::to_string(number)));
   for (const Tensor& constant : artifact.constants)
     constants.push_back(

@@ -23,8 +23,8 @@ struct Code {
   std::vector<abi::TensorView> constants;
 };
 
-/// The artifact that makes the most of this CPU. Throws DeviceError, with what the CPU lacks, if it runs
-/// none.
+/// The artifact that makes the most of this CPU; one for a GPU only if all are. Throws DeviceError, with what
+/// the CPU lacks, if it runs none.
 const Artifact& choose_artifact(std::span<const Artifact> artifacts);
 
 }  // namespace supple

@@ -1,7 +1,5 @@
 #include "runtime/cpu_call.h"
 
-#include <sys/random.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -30,75 +28,13 @@ double call_math(Word function, double a, double b) {
   return kFunctions[function](a, b);
 }
 
-/// Asks the system each time, so that processes that were forked from one do not draw the same keys.
-Word unpredictable_key() {
-  std::uint64_t bits = std::chrono::steady_clock::now().time_since_epoch().count();
-  static_cast<void>(getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0);  // The clock will do if that fails.
-  return static_cast<Word>(bits % (std::uint64_t{1} << 56));
-}
-
 abi::Address address_of(const std::byte* pointer) { return reinterpret_cast<abi::Address>(pointer); }
 
 }  // namespace
 
-template <typename Body>
-Word CpuCall::guarded(abi::Host* host, Word on_failure, Body body) noexcept {
-  CpuCall& call = *static_cast<CpuCall*>(host);
-  try {
-    return body(call);
-  } catch (...) {
-    call.failure_ = std::current_exception();
-    return on_failure;
-  }
-}
-
 CpuCall::CpuCall(const Code& code, std::atomic<Word>& draws, int threads)
-    : code_(code),
-      draws_(draws),
-      team_(threads, /*gathers=*/false),
-      members_(threads),
-      inputs_(code.artifact.inputs.size()) {
+    : Call(code, code.constants, draws), team_(threads, /*gathers=*/false), members_(threads) {
   for (Member& member : members_) member.worker.math = call_math;
-  for (const abi::TensorView& input : inputs_) tensors_.push_back(&input);
-  for (const abi::TensorView& constant : code.constants) tensors_.push_back(&constant);
-  allocate = [](Host* host, Word slot, Word bytes, Word kept) {
-    return guarded(host, 0,
-                   [&](CpuCall& call) { return address_of(call.workspace_.allocate(slot, bytes, kept)); });
-  };
-  allocate_output = [](Host* host, Word output, const Word* sizes) {
-    return guarded(host, 0, [&](CpuCall& call) {
-      const TensorSpec& spec = call.code_.artifact.outputs[output];
-      const std::byte* place =
-          call.caller_->place(output, {spec.dtype, {sizes, spec.shape.size()}}, call.workspace_);
-      // An empty output needs no memory, but 0 would mean failure.
-      return place != nullptr ? address_of(place) : reinterpret_cast<abi::Address>(host);
-    });
-  };
-  launch = [](Host* host, const abi::Launch* request) {
-    return guarded(host, 1, [&](CpuCall& call) {
-      call.start(*request);
-      return 0;
-    });
-  };
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  read = [](Host* /*host*/, abi::Address address) { return *reinterpret_cast<const Word*>(address); };
-  poll = [](Host* host) {
-    return guarded(host, 1, [](const CpuCall& /*call*/) {
-      poll_interrupt();
-      return 0;
-    });
-  };
-  draw = [](Host* host, Word reproducible) {
-    return reproducible != 0 ? static_cast<CpuCall*>(host)->draws_++ : unpredictable_key();
-  };
-  fail = [](Host* host, Word message, const Word* sizes) {
-    return guarded(host, 1, [&](const CpuCall& call) -> Word { call.code_.raise(message, sizes); });
-  };
-}
-
-void CpuCall::bind(size_t position, const View& input) {
-  inputs_[position].data = address_of(input.data);
-  inputs_[position].sizes = input.shape.data();
 }
 
 void CpuCall::run(Caller& caller, StepCounters counters) {
@@ -107,13 +43,26 @@ void CpuCall::run(Caller& caller, StepCounters counters) {
   workspace_.begin_call();
   team_.gather(caller.lent_threads());
   threads = team_.size();
-  const Word status = code_.entry(this, tensors_.data());
+  const std::exception_ptr failure = run_host_program();
   team_.dismiss();
-  if (status != 0) std::rethrow_exception(failure_);
+  if (failure) std::rethrow_exception(failure);
+}
+
+abi::Address CpuCall::allocate_slot(size_t slot, size_t bytes, size_t kept) {
+  return address_of(workspace_.allocate(slot, bytes, kept));
+}
+
+abi::Address CpuCall::place_output(size_t output, const View& layout) {
+  const std::byte* place = caller_->place(output, layout, workspace_);
+  // An empty output needs no memory, but 0 would mean failure.
+  return place != nullptr ? address_of(place) : reinterpret_cast<abi::Address>(this);
+}
+
+Word CpuCall::read_word(abi::Address address) {
+  return *reinterpret_cast<const Word*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
 void CpuCall::start(const abi::Launch& request) {
-  if (request.tasks <= 0) return;
   poll_interrupt();
   using Clock = std::chrono::steady_clock;
   const Clock::time_point started = counters_.seconds.empty() ? Clock::time_point() : Clock::now();
@@ -136,7 +85,7 @@ void CpuCall::start(const abi::Launch& request) {
   for (const Member& member : present) {
     if (member.status != 0 && (first == nullptr || member.failed_at < first->failed_at)) first = &member;
   }
-  if (first != nullptr) code_.raise(request.first_message + first->status - 1, first->failure_sizes.data());
+  if (first != nullptr) code().raise(request.first_message + first->status - 1, first->failure_sizes.data());
   if (!counters_.launches.empty()) ++counters_.launches[request.step];
   if (!counters_.seconds.empty())
     counters_.seconds[request.step] += std::chrono::duration<double>(Clock::now() - started).count();
@@ -145,7 +94,7 @@ void CpuCall::start(const abi::Launch& request) {
 void CpuCall::run(int member, std::int64_t begin, std::int64_t end) {
   Member& own = members_[member];
   if (own.status != 0 && own.failed_at < begin) return;
-  const Word status = code_.kernels[launch_->kernel](launch_->arguments, begin, end, &own.worker);
+  const Word status = code().kernels[launch_->kernel](launch_->arguments, begin, end, &own.worker);
   if (status == 0) return;
   own.status = status;
   own.failed_at = begin;

@@ -1,11 +1,15 @@
 #include "runtime/model.h"
 
 #include <algorithm>
+#include <chrono>
+#include <deque>
 #include <forward_list>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "runtime/cpu_call.h"
+#include "runtime/devices/device_call.h"
+#include "runtime/fastest.h"
 
 namespace supple {
 namespace {
@@ -50,27 +54,77 @@ class Shelf {
   Shelf(const Shelf&) = delete;
   Shelf& operator=(const Shelf&) = delete;
   ~Shelf() {
-    for (std::atomic<CpuCall*>& place : places_) delete place.load();
+    for (std::atomic<Call*>& place : places_) delete place.load();
   }
 
   /// Null if there is none.
-  std::unique_ptr<CpuCall> take() {
-    for (std::atomic<CpuCall*>& place : places_) {
+  std::unique_ptr<Call> take() {
+    for (std::atomic<Call*>& place : places_) {
       if (place.load(std::memory_order_relaxed) == nullptr) continue;
-      if (CpuCall* call = place.exchange(nullptr)) return std::unique_ptr<CpuCall>(call);
+      if (Call* call = place.exchange(nullptr)) return std::unique_ptr<Call>(call);
     }
     return nullptr;
   }
 
-  void put_back(std::unique_ptr<CpuCall> call) {
-    for (std::atomic<CpuCall*>& place : places_) {
+  void put_back(std::unique_ptr<Call> call) {
+    for (std::atomic<Call*>& place : places_) {
       call.reset(place.exchange(call.release()));
       if (!call) return;
     }
   }
 
  private:
-  std::array<std::atomic<CpuCall*>, 64> places_ = {};
+  std::array<std::atomic<Call*>, 64> places_ = {};
+};
+
+/// A model on one device.
+class Engine {
+ public:
+  explicit Engine(Model::Placed placed) : code(std::move(placed.artifact)), device(placed.device) {
+    SUPPLE_CHECK((code.artifact.device ? code.artifact.device->kind : DeviceName::Kind::Cpu) == device.kind,
+                 "the code is for another kind of device");
+    if (device.is_gpu()) loaded_.emplace(code, device);
+  }
+
+  void run(Caller& caller, StepCounters counters, std::atomic<abi::Word>& draws, int threads) {
+    std::forward_list<Tensor> copies;
+    // A call that fails is dropped, since its memory may have grown out of all proportion.
+    std::unique_ptr<Call> call = idle_.take();
+    if (!call && loaded_) call = std::make_unique<devices::DeviceCall>(code, *loaded_, draws);
+    if (!call) call = std::make_unique<CpuCall>(code, draws, threads);
+    const std::vector<TensorSpec>& specs = code.artifact.inputs;
+    for (size_t i = 0; i < specs.size(); ++i) {
+      const View input = caller.input(i);
+      check_type(input, specs[i]);
+      const DeviceName place = caller.input_device(i);
+      if (place.is_gpu()) check_place(place, "input", specs[i]);
+      if (place.is_gpu() && !input.is_dense())
+        throw InputError(fmt::format("input {}: a tensor on a GPU must be contiguous", quote(specs[i].name)));
+      call->bind(i, place.is_gpu() || is_usable(input)
+                        ? input
+                        : copies.emplace_front(Tensor::of(input).copy()).borrowed());
+    }
+    for (size_t i = 0; i < code.artifact.outputs.size(); ++i) {
+      if (const DeviceName place = caller.output_device(i); place.is_gpu())
+        check_place(place, "output", code.artifact.outputs[i]);
+    }
+    call->run(caller, counters);
+    idle_.put_back(std::move(call));
+  }
+
+  const Code code;
+  const DeviceName device;
+
+ private:
+  void check_place(DeviceName place, std::string_view kind, const TensorSpec& spec) const {
+    if (place == device && device.kind == DeviceName::Kind::Cuda) return;
+    throw InputError(
+        fmt::format("{} {} is on {}, but the model runs on {}: move it to the CPU, or use device=\"{}\"",
+                    kind, quote(spec.name), place.str(), device.str(), place.str()));
+  }
+
+  std::optional<devices::Loaded> loaded_;
+  Shelf idle_;
 };
 
 }  // namespace
@@ -89,40 +143,79 @@ int threads_to_use(int64_t threads) {
 }
 
 struct Model::State {
-  State(Artifact artifact, int threads) : threads(threads_to_use(threads)), code(std::move(artifact)) {}
+  State(std::vector<Placed> placed, int threads) : threads(threads_to_use(threads)) {
+    for (Placed& each : placed) {
+      try {
+        engines.emplace_back(std::move(each));
+      } catch (const DeviceError&) {
+        if (engines.empty()) throw;
+      }
+    }
+    fastest = Fastest(engines.size());
+  }
+
+  const Code& code() const { return engines.front().code; }
 
   void run(Caller& caller, StepCounters counters) {
-    const std::vector<TensorSpec>& specs = code.artifact.inputs;
-    check_count(caller.input_count(), specs);
-    // A call that fails is dropped, since its memory may have grown out of all proportion.
-    std::unique_ptr<CpuCall> call = idle.take();
-    if (!call) call = std::make_unique<CpuCall>(code, draws, threads);
-    std::forward_list<Tensor> copies;
-    for (size_t i = 0; i < specs.size(); ++i) {
-      const View input = caller.input(i);
-      check_type(input, specs[i]);
-      call->bind(i, is_usable(input) ? input : copies.emplace_front(Tensor::of(input).copy()).borrowed());
+    check_count(caller.input_count(), code().artifact.inputs);
+    // The steps that are counted are those of the first.
+    if (engines.size() == 1 || !counters.seconds.empty())
+      return engines.front().run(caller, counters, draws, threads);
+    int64_t elements = 0;
+    DeviceName place;
+    for (size_t i = 0; i < caller.input_count(); ++i) {
+      elements += static_cast<int64_t>(caller.input(i).bytes()) / size_of(caller.input(i).dtype);
+      place = std::max(place, caller.input_device(i));
     }
-    call->run(caller, counters);
-    idle.put_back(std::move(call));
+    for (size_t i = 0; i < code().artifact.outputs.size(); ++i)
+      place = std::max(place, caller.output_device(i));
+    if (!place.is_gpu()) return run_on_fastest(caller, elements);
+    const auto there = std::ranges::find(engines, place, &Engine::device);
+    (there == engines.end() ? engines.back() : *there).run(caller, counters, draws, threads);
+  }
+
+  void run_on_fastest(Caller& caller, int64_t elements) {
+    using Clock = std::chrono::steady_clock;
+    const size_t chosen = fastest.choose(elements);
+    const Clock::time_point started = Clock::now();
+    try {
+      engines[chosen].run(caller, {}, draws, threads);
+    } catch (const DeviceError&) {
+      // A GPU without the memory for inputs of this size leaves them to the CPU.
+      if (chosen == 0) throw;
+      fastest.record(chosen, elements, std::numeric_limits<double>::infinity());
+      return engines.front().run(caller, {}, draws, threads);
+    }
+    fastest.record(chosen, elements, std::chrono::duration<double>(Clock::now() - started).count());
   }
 
   int threads;
-  Code code;
   std::atomic<abi::Word> draws = 0;
-  Shelf idle;
+  std::deque<Engine> engines;
+  Fastest fastest{0};
 };
 
-Model::Model(Artifact artifact, int threads)
-    : state_(std::make_unique<State>(std::move(artifact), threads)) {}
+Model::Model(Artifact artifact, int threads) {
+  const DeviceName device = {artifact.device ? artifact.device->kind : DeviceName::Kind::Cpu};
+  state_ = std::make_unique<State>(std::vector<Placed>{{std::move(artifact), device}}, threads);
+}
+
+Model::Model(std::vector<Placed> placed, int threads)
+    : state_(std::make_unique<State>(std::move(placed), threads)) {}
 
 Model::~Model() = default;
 
-const Artifact& Model::artifact() const { return state_->code.artifact; }
-const std::vector<TensorSpec>& Model::inputs() const { return state_->code.artifact.inputs; }
-const std::vector<TensorSpec>& Model::outputs() const { return state_->code.artifact.outputs; }
-const std::vector<StepInfo>& Model::steps() const { return state_->code.artifact.steps; }
-const StateLayout& Model::state_layout() const { return state_->code.artifact.state; }
+std::vector<DeviceName> Model::devices() const {
+  std::vector<DeviceName> names;
+  for (const Engine& engine : state_->engines) names.push_back(engine.device);
+  return names;
+}
+
+const Artifact& Model::artifact() const { return state_->code().artifact; }
+const std::vector<TensorSpec>& Model::inputs() const { return artifact().inputs; }
+const std::vector<TensorSpec>& Model::outputs() const { return artifact().outputs; }
+const std::vector<StepInfo>& Model::steps() const { return artifact().steps; }
+const StateLayout& Model::state_layout() const { return artifact().state; }
 int Model::threads() const { return state_->threads; }
 
 std::vector<Tensor> Model::run(std::span<const Tensor> given, std::span<double> step_seconds,
@@ -162,7 +255,7 @@ std::vector<Integers> Model::output_shapes(const Caller& caller) const {
         symbols.at(*symbol) = input.shape[axis];
     }
   }
-  state_->code.check_sizes(views);
+  state_->code().check_sizes(views);
   const Integers values = rules.evaluate(symbols);
   std::vector<Integers> shapes = rules.outputs;
   for (Integers& shape : shapes) {

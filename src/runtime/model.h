@@ -24,9 +24,20 @@ class Model {
  public:
   /// `threads` of 0 means `available_threads()`. Throws DeviceError if this CPU cannot run the code.
   explicit Model(Artifact artifact, int threads = 0);
+  /// An artifact, and the device that is to run it.
+  struct Placed {
+    Artifact artifact;
+    DeviceName device;
+  };
+  /// Several are one model for several devices. Its calls then try each, and settle on the fastest for inputs
+  /// of their size. Throws DeviceError if the first device is missing, or cannot run its code. Others are
+  /// left out.
+  Model(std::vector<Placed> placed, int threads);
   ~Model();
 
+  /// The first, if it has several.
   const Artifact& artifact() const;
+  std::vector<DeviceName> devices() const;
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
   const std::vector<StepInfo>& steps() const;

@@ -12,19 +12,24 @@ struct LoadOptions {
   bool checks_weights = true;
   /// Whether to copy the file into memory of the process's own, and not to map it.
   bool copies_weights = false;
+  /// Nothing means the CPU, unless all the code is for a GPU.
+  std::optional<DeviceName> device = {};
 };
 
-/// A bundle, with the best of its code loaded if this CPU runs any. This is what every front end hands to its
-/// user: a model for another machine can still be inspected and saved.
+/// A bundle, with the best of its code loaded if this machine runs any. This is what every front end hands to
+/// its user: a model for another machine can still be inspected and saved.
 class Module {
  public:
+  /// Throws DeviceError only if `options` names a GPU that cannot run it.
   explicit Module(Bundle bundle, const LoadOptions& options = {});
 
   const Bundle& bundle() const { return bundle_; }
   /// The artifact that runs here, or else the first.
   const Artifact& artifact() const { return model_ ? model_->artifact() : bundle_.artifacts().front(); }
-  /// Throws DeviceError, which names what this CPU lacks, if no code runs here.
+  /// Throws DeviceError, which names what this machine lacks, if no code runs here.
   const Model& model() const;
+  /// The device that runs it, "auto" if several take turns, or "" if none can.
+  std::string device_text() const;
   int threads() const { return threads_; }
 
  private:

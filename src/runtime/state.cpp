@@ -174,6 +174,16 @@ class State::Exchange final : public Caller {
     return spare.data();
   }
 
+  DeviceName input_device(size_t position) const override {
+    return position < caller_.input_count() ? caller_.input_device(position) : DeviceName();
+  }
+  DeviceName output_device(size_t position) const override {
+    return std::cmp_less(position, state_.model_->state_layout().caller_outputs)
+               ? caller_.output_device(position)
+               : DeviceName();
+  }
+  std::optional<void*> stream() const override { return caller_.stream(); }
+
  private:
   const State& state_;
   const Caller& caller_;
@@ -232,10 +242,14 @@ void State::run(Caller& caller) {
   for (size_t i = 0; i < growing_.size(); ++i) entries_[growing_[i]].length = new_lengths_[i];
 }
 
-std::vector<Tensor> State::run(const Model& model, std::span<const Tensor> inputs) {
+void State::run(const Model& model, Caller& caller) {
   if (&model != model_) throw InputError("the state belongs to another model");
-  TensorCaller caller(inputs, model.state_layout().caller_outputs);
   run(caller);
+}
+
+std::vector<Tensor> State::run(const Model& model, std::span<const Tensor> inputs) {
+  TensorCaller caller(inputs, model.state_layout().caller_outputs);
+  run(model, caller);
   return std::move(caller.outputs);
 }
 

@@ -24,6 +24,7 @@ class State {
   std::vector<Tensor> run(const Model& model, std::span<const Tensor> inputs);
   /// The same with the caller's own memory. It allocates only where `Model::run` would, or to make room.
   void run(Caller& caller);
+  void run(const Model& model, Caller& caller);
   /// The shapes that the caller's outputs would have, as `Model::output_shapes` gives them.
   std::vector<Integers> output_shapes(const Caller& caller) const;
   /// Every input of the model's code, as the next call would get them if it had room. For timing a model.

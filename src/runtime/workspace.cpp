@@ -1,5 +1,6 @@
 #include "runtime/workspace.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <utility>
@@ -40,16 +41,17 @@ std::byte* Workspace::allocate(size_t slot, size_t bytes, size_t kept) {
 std::span<std::byte> Workspace::scratch(size_t bytes) { return {ensure(scratch_, bytes), scratch_->size()}; }
 
 std::shared_ptr<Storage> Workspace::allocate_output(size_t bytes) {
-  if (bytes < kSmallOutput) return supple::allocate(bytes);
+  if (bytes < kSmallOutput && !on_device_) return supple::allocate(bytes);
   for (Lent& output : outputs_) {
     const size_t size = output.storage->size();
-    if (output.storage.use_count() > 1 || size < bytes || size > 2 * bytes) continue;
+    if (output.storage.use_count() > 1 || size < bytes || size > std::max(2 * bytes, kSmallOutput)) continue;
     // The last other owner may have been reading on another thread.
     std::atomic_thread_fence(std::memory_order_acquire);
     output.calls_ago = 0;
     return output.storage;
   }
-  return outputs_.emplace_back(Lent{supple::allocate(bytes + (bytes / 8)), 0}).storage;
+  bytes += bytes / 8;
+  return outputs_.emplace_back(Lent{on_device_ ? on_device_(bytes) : supple::allocate(bytes), 0}).storage;
 }
 
 }  // namespace supple

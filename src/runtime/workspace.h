@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "base/memory.h"
@@ -10,6 +11,11 @@ namespace supple {
 /// pages in.
 class Workspace {
  public:
+  using Allocator = std::function<std::shared_ptr<Storage>(size_t)>;
+
+  /// With an allocator, outputs lie on its device.
+  explicit Workspace(Allocator on_device = nullptr) : on_device_(std::move(on_device)) {}
+
   /// Lets go of outputs that are long unused.
   void begin_call();
 
@@ -22,6 +28,7 @@ class Workspace {
   std::shared_ptr<Storage> allocate_output(size_t bytes);
 
  private:
+  Allocator on_device_;
   std::vector<std::shared_ptr<Storage>> slots_;
   std::shared_ptr<Storage> scratch_;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "schedule/gpu/groups.h"
 #include "schedule/schedule.h"
 #include "shape/index_bounds.h"
 
@@ -15,6 +16,15 @@ void PlanBuilder::launch(std::span<const Arranged> statements, const Dim& work,
   const Storages storages = declare_tensors(statements, kernel, function);
   loop::Builder builder(function);
   body(storages, builder);
+  launch(std::move(function));
+}
+
+void PlanBuilder::pass_on(const loop::Buffer& buffer) {
+  if (std::ranges::count(plan_.temporaries, buffer.name, &loop::Buffer::name) == 0)
+    plan_.temporaries.push_back(buffer);
+}
+
+void PlanBuilder::launch(loop::Function function) {
   take_free_symbols(function);
   builder_.append(loop::launch_of(plan_.versions.size()));
   plan_.versions.push_back({1, std::move(function)});
@@ -31,6 +41,7 @@ void PlanBuilder::launch(const Statement& statement) {
     const auto holds = [&](const Expr& subscript) { return depends_on(subscript, index); };
     return std::ranges::find_if(statement.subscripts, holds) - statement.subscripts.begin();
   });
+  if (machine.gpu) return gpu::launch_group(part, *this);
   builder_.append(loop::launch_of(plan_.versions.size()));
   std::ranges::move(schedule_kernel(part, threads, machine), std::back_inserter(plan_.versions));
 }
@@ -63,7 +74,7 @@ Dim work_of(std::span<const Arranged> statements, const Machine& machine) {
 
 void take_free_symbols(loop::Function& function) {
   DimSet used;
-  DimSet defined = {function.task};
+  DimSet defined = {function.task, function.thread};
   for (const loop::Buffer& buffer : function.buffers) {
     if (buffer.kind == loop::Buffer::Kind::Scratch) collect_symbols(buffer.count, used);
   }

@@ -23,6 +23,12 @@ class PlanBuilder {
               const std::function<void(const Storages&, loop::Builder&)>& body);
   /// Launches one statement with no loops of its own, as a model's would be scheduled.
   void launch(const Statement& statement);
+  /// Launches a function that has its buffers, its tasks and its body.
+  void launch(loop::Function function);
+  /// Memory in which one launch leaves something for a later one. Its size must not depend on the host's
+  /// loops.
+  void pass_on(const loop::Buffer& buffer);
+  size_t launch_count() const { return plan_.versions.size(); }
   void note(const Statement& first, const std::string& text);
 
   loop::Plan finish() &&;

@@ -34,21 +34,17 @@ bool is_epilogue(const Kernel& kernel, size_t position) {
 /// Turns subscripts into offsets.
 class Flattener {
  public:
-  Flattener(const Kernel& kernel, loop::Builder& builder) : builder_(builder), kernel_(kernel) {
-    for (const auto& [kind, tensors] : {std::pair(loop::Buffer::Kind::Input, &kernel.inputs),
-                                        {loop::Buffer::Kind::Output, &kernel.outputs}}) {
-      for (const auto& [name, type] : *tensors) {
-        builder.function().buffers.push_back({kind, name, type.dtype, type.count()});
-        layouts_[name] = {name, type.shape};
-      }
+  explicit Flattener(const Kernel& kernel) : kernel_(kernel) {
+    for (const auto* tensors : {&kernel.inputs, &kernel.outputs, &kernel.temporaries}) {
+      for (const auto& [name, type] : *tensors) layouts_[name] = {name, type.shape};
     }
   }
 
   /// Declares the temporary that `statement` writes, with one row along each row index, or `run` along the
   /// last.
   void declare(const Statement& statement, const std::vector<Symbol>& rows,
-               const std::optional<NestedKernel::Run>& run) {
-    if (layouts_.contains(statement.target)) return;
+               const std::optional<NestedKernel::Run>& run, loop::Builder& builder) {
+    if (!kernel_.is_temporary(statement.target) || buffer(statement.target) != statement.target) return;
     TensorType type = kernel_.type_of(statement.target);
     Dim first = 0;
     int block_axis = -1;
@@ -61,7 +57,7 @@ class Flattener {
         block_axis = axis;
       }
     }
-    layouts_[statement.target] = {builder_.declare(statement.target, type.dtype, type.count()), type.shape,
+    layouts_[statement.target] = {builder.declare(statement.target, type.dtype, type.count()), type.shape,
                                   block_axis, first};
   }
 
@@ -94,7 +90,6 @@ class Flattener {
     Dim first = 0;
   };
 
-  loop::Builder& builder_;
   const Kernel& kernel_;
   std::map<std::string, Layout> layouts_;
 };
@@ -139,6 +134,42 @@ void choose_runs(const Kernel& kernel, const Machine& machine, NestedKernel& nes
   const int64_t strip_rows = nested.block && machine.lanes() > 1 ? kStripRows : 1;
   nested.strip = {Symbol::index("strip", extent),
                   std::clamp<int64_t>(interval_of(extent).high, 1, strip_rows)};
+}
+
+std::vector<Symbol> shared_rows(const Kernel& kernel) {
+  if (kernel.statements.size() <= (is_epilogue(kernel, 0) ? 2 : 1)) return {};
+  std::vector<Symbol> rows = kernel.statements[0].indices;
+  for (const Statement& statement : kernel.statements)
+    std::erase_if(rows, [&](const Symbol& row) { return !has(statement.indices, row); });
+  return rows;
+}
+
+/// `before_store` is told the position of each statement whose result is kept.
+std::vector<Nest> flatten_statements(const Kernel& kernel, const std::vector<Symbol>& rows,
+                                     const Flattener& flattener,
+                                     const std::function<void(size_t)>& before_store) {
+  std::vector<Nest> nests;
+  for (size_t position = 0; position < kernel.statements.size(); ++position) {
+    const Statement& first = kernel.statements[position];
+    const bool has_epilogue = is_epilogue(kernel, position);
+    const Statement& last = kernel.statements[has_epilogue ? ++position : position];
+    before_store(position);
+
+    Nest& nest = nests.emplace_back();
+    nest.indices = first.indices;
+    std::erase_if(nest.indices, [&](const Symbol& index) { return has(rows, index); });
+    nest.ordered = first.ordered;
+    nest.reduced = first.reduced;
+    nest.reduction = first.reduction;
+    nest.buffer = flattener.buffer(last.target);
+    nest.offset = flattener.flatten(flattener.offset(last.target, last.subscripts));
+    nest.value = flattener.flatten(last.value, has_epilogue ? first.target : "");
+    if (!first.reduction) continue;
+    nest.term = flattener.flatten(first.value);
+    if (!has_epilogue) nest.value = loop::variable(kTotal, first.value->dtype);
+    widen_total(nest);
+  }
+  return nests;
 }
 
 std::vector<Dim> dims_of(const Nest& nest) {
@@ -264,38 +295,25 @@ Nest restrict_index(Nest nest, size_t position, const Dim& start, const Dim& cou
 }
 
 NestedKernel make_nests(const Kernel& kernel, const Machine& machine, loop::Builder& builder) {
-  NestedKernel result;
-  if (kernel.statements.size() > (is_epilogue(kernel, 0) ? 2 : 1)) {
-    result.rows = kernel.statements[0].indices;
-    for (const Statement& statement : kernel.statements) {
-      std::erase_if(result.rows, [&](const Symbol& row) { return !has(statement.indices, row); });
-    }
+  for (const auto& [kind, tensors] : {std::pair(loop::Buffer::Kind::Input, &kernel.inputs),
+                                      {loop::Buffer::Kind::Output, &kernel.outputs}}) {
+    for (const auto& [name, type] : *tensors)
+      builder.function().buffers.push_back({kind, name, type.dtype, type.count()});
   }
+  NestedKernel result{shared_rows(kernel), {}, {}, {}};
   choose_runs(kernel, machine, result);
-  Flattener flattener(kernel, builder);
-  for (size_t position = 0; position < kernel.statements.size(); ++position) {
-    const Statement& first = kernel.statements[position];
-    const bool has_epilogue = is_epilogue(kernel, position);
-    const Statement& last = kernel.statements[has_epilogue ? ++position : position];
+  Flattener flattener(kernel);
+  result.nests = flatten_statements(kernel, result.rows, flattener, [&](size_t writer) {
     flattener.declare(
-        last, result.rows,
-        result.block && spans_product(kernel, position, result.rows) ? result.block : result.strip);
-
-    Nest& nest = result.nests.emplace_back();
-    nest.indices = first.indices;
-    std::erase_if(nest.indices, [&](const Symbol& index) { return has(result.rows, index); });
-    nest.ordered = first.ordered;
-    nest.reduced = first.reduced;
-    nest.reduction = first.reduction;
-    nest.buffer = flattener.buffer(last.target);
-    nest.offset = flattener.flatten(flattener.offset(last.target, last.subscripts));
-    nest.value = flattener.flatten(last.value, has_epilogue ? first.target : "");
-    if (!first.reduction) continue;
-    nest.term = flattener.flatten(first.value);
-    if (!has_epilogue) nest.value = loop::variable(kTotal, first.value->dtype);
-    widen_total(nest);
-  }
+        kernel.statements[writer], result.rows,
+        result.block && spans_product(kernel, writer, result.rows) ? result.block : result.strip, builder);
+  });
   return result;
+}
+
+NestedKernel make_whole_nests(const Kernel& kernel) {
+  const std::vector<Symbol> rows = shared_rows(kernel);
+  return {rows, flatten_statements(kernel, rows, Flattener(kernel), [](size_t /*writer*/) {}), {}, {}};
 }
 
 Nest simplify_indices(Nest nest) {

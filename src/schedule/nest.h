@@ -64,6 +64,9 @@ struct NestedKernel {
 /// block or one strip, or to nothing if it only carries a reduction to the next statement.
 NestedKernel make_nests(const Kernel& kernel, const Machine& machine, loop::Builder& builder);
 
+/// The same with every tensor whole, and under its own name.
+NestedKernel make_whole_nests(const Kernel& kernel);
+
 /// Whether a nest among several reduces for many results in each row, as a matrix product does.
 inline bool is_product(const Nest& nest) { return nest.reduction && !nest.indices.empty(); }
 

@@ -156,7 +156,10 @@ class Tiler {
     for (Cut& cut : std::views::reverse(parallel_)) {
       Dim others = 1;
       for (const Cut& other : parallel_) others = &other == &cut ? others : others * other.span;
-      if (cut.is_contiguous) {
+      if (machine_.gpu) {
+        // Each point is a thread's, so that neighbouring threads touch neighbouring elements.
+        cut.size = 1;
+      } else if (cut.is_contiguous) {
         const int64_t most = sequential_.empty() ? 2 * points_in_cache() : 16 * lanes;
         const Dim count = max(ceil_div(cut.span, most), ceil_div(threads, others));
         // Threads that write narrower columns fight over the lines that their caches fetch ahead.

@@ -22,7 +22,7 @@ int run_program(int count, char** words) {
     const tools::Stopwatch loading;
     const Module module(
         has_embedded_model() ? open_bundle(embedded_model(), "the embedded model") : open_bundle(path),
-        {.threads = arguments.threads});
+        arguments.loading());
     if (measures) return bench_model(module.model(), request, arguments, loading.seconds());
     run_model(module.model(), request, arguments);
   });

@@ -47,7 +47,6 @@ std::vector<Tally> tally_steps(const Profile& profile, const DimMap<Dim>& sizes)
     if (ran) tally.work = profile.is_whole ? count_work(profile.program, step, sizes) : std::nullopt;
     all_weights += tally.work.value_or(Work()).weight_bytes;
   }
-  const Roofline& roofline = profile.roofline;
   for (size_t i = 0; i < tallies.size(); ++i) {
     Tally& tally = tallies[i];
     if (!tally.work) continue;
@@ -57,16 +56,18 @@ std::vector<Tally> tally_steps(const Profile& profile, const DimMap<Dim>& sizes)
     const bool has_loops = profile.program.steps[i].form == ProgramStep::Form::Loops;
     const double launches = has_loops ? 1 : static_cast<double>(profile.timing.launches[i]);
     const double weights = tally.work->weight_bytes;
+    tally.work = Work{launches * tally.work->operations, launches * tally.work->bytes, launches * weights};
+    if (!profile.roofline) continue;
+    const Roofline& roofline = *profile.roofline;
     tally.transfer_seconds =
         launches * (roofline.read_seconds(weights, all_weights) + roofline.read_seconds(data, data));
-    tally.work = Work{launches * tally.work->operations, launches * tally.work->bytes, launches * weights};
     tally.arithmetic_seconds = tally.work->operations / roofline.operations_per_second;
     tally.floor_seconds = std::max(tally.arithmetic_seconds, tally.transfer_seconds);
   }
   return tallies;
 }
 
-void add_figures(const Tally& tally, Json& json) {
+void add_figures(const Tally& tally, bool has_floor, Json& json) {
   const Work work = tally.work.value_or(Work());
   const auto known = [&](const Json& value) { return tally.work ? value : Json(); };
   const auto rate = [&](double amount) { return tally.seconds > 0 ? known(amount / tally.seconds) : Json(); };
@@ -79,6 +80,7 @@ void add_figures(const Tally& tally, Json& json) {
   json["floor_ms"] = known(kMilliseconds * tally.floor_seconds);
   json["roofline_share"] = rate(tally.floor_seconds);
   json["bound"] = known(tally.arithmetic_seconds > tally.transfer_seconds ? "compute" : "memory");
+  if (!has_floor) json["floor_ms"] = json["roofline_share"] = json["bound"] = nullptr;
 }
 
 /// Null stands for a size that is not known.
@@ -128,7 +130,7 @@ Json profile_json(const Profile& profile) {
                  {"threads", profile.threads},
                  {"runs", profile.timing.runs},
                  {"call_ms", kMilliseconds * profile.timing.call_seconds},
-                 {"roofline", roofline_json(profile.roofline)},
+                 {"roofline", profile.roofline ? roofline_json(*profile.roofline) : Json()},
                  {"steps", Json::array()},
                  {"kernels", Json::array()}};
   for (size_t i = 0; i < profile.inputs.size(); ++i) {
@@ -145,7 +147,7 @@ Json profile_json(const Profile& profile) {
                                {"sources", sources_json(step)},
                                {"reads", buffers_json(program, step.inputs, sizes)},
                                {"writes", buffers_json(program, step.outputs, sizes)}});
-    add_figures(tallies[i], report["steps"].back());
+    add_figures(tallies[i], profile.roofline.has_value(), report["steps"].back());
     auto& [members, sum] = groups[identity_of(step.kernel, sizes)];
     members.push_back(i);
     sum.add(tallies[i]);
@@ -153,11 +155,11 @@ Json profile_json(const Profile& profile) {
   }
   for (const auto& [identity, group] : groups) {
     report["kernels"].push_back({{"steps", group.first}});
-    add_figures(group.second, report["kernels"].back());
+    add_figures(group.second, profile.roofline.has_value(), report["kernels"].back());
   }
   std::ranges::stable_sort(report["kernels"].get_ref<Json::array_t&>(), std::greater(),
                            [](const Json& kernel) { return kernel["ms"].get<double>(); });
-  add_figures(total, report["total"]);
+  add_figures(total, profile.roofline.has_value(), report["total"]);
   return report;
 }
 
@@ -211,6 +213,8 @@ Row figures_row(const std::string& label, const Json& figures, double whole_ms) 
 }
 
 std::string roofline_text(const Json& roofline) {
+  if (roofline.is_null())
+    return "On a GPU each step is timed alone, with its wait, and there is no roofline\n";
   std::vector<Row> rows = {{"working set, MiB"}, {"read, GB/s"}};
   for (const Json& bandwidth : roofline["bandwidths"]) {
     rows[0].push_back(fmt::format("{:g}", bandwidth["working_set_bytes"].get<double>() / (1 << 20)));

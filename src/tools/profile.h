@@ -13,7 +13,8 @@ struct Profile {
   std::vector<Tensor> inputs;
   int threads = 1;
   StepTiming timing;
-  Roofline roofline;
+  /// It is the CPU's, so a model on a GPU has none.
+  std::optional<Roofline> roofline;
 };
 
 /// What an artifact still tells of its program: the names of its inputs and of its steps.

@@ -19,6 +19,9 @@ std::string stage_report(const std::string& stage, const std::string& text, Form
 std::string bundle_report(const Bundle& bundle, const std::vector<std::filesystem::path>& files,
                           Format format);
 
+/// The devices of this machine, and why a kind has none.
+std::string devices_report(Format format);
+
 std::string cache_report(const Cache& cache, Format format);
 
 }  // namespace supple::tools

@@ -2,16 +2,19 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "runtime/code.h"
+#include "runtime/devices/device.h"
 #include "tools/calls/report_parts.h"
 #include "tools/reports.h"
 
 namespace supple::tools {
 namespace {
 
-/// Null if this CPU runs none.
+/// Null if this machine runs none.
 const Artifact* chosen_artifact(const Bundle& bundle) {
   try {
-    return &choose_artifact(bundle.artifacts());
+    const Artifact& best = choose_artifact(bundle.artifacts());
+    if (best.device) devices::find_device({best.device->kind});
+    return &best;
   } catch (const DeviceError&) {
     return nullptr;
   }
@@ -20,9 +23,14 @@ const Artifact* chosen_artifact(const Bundle& bundle) {
 Json target_json(const Artifact& artifact, bool is_chosen) {
   size_t constants = 0;
   for (const Tensor& constant : artifact.constants) constants += constant.bytes();
-  return {{"target", artifact.target},        {"features", artifact.features},
-          {"kernels", artifact.kernel_count}, {"code_bytes", artifact.image.size()},
-          {"constant_bytes", constants},      {"chosen_here", is_chosen}};
+  size_t code = artifact.image.size();
+  if (artifact.device) {
+    code += artifact.device->source.size();
+    for (const DeviceKernel& kernel : artifact.device->kernels)
+      code += kernel.binary.size() + kernel.assembly.size();
+  }
+  return {{"target", artifact.target}, {"features", artifact.features}, {"kernels", artifact.kernel_count},
+          {"code_bytes", code},        {"constant_bytes", constants},   {"chosen_here", is_chosen}};
 }
 
 std::string bundle_text(const Json& report) {

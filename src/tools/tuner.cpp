@@ -56,10 +56,10 @@ using Table = std::vector<std::vector<T>>;
 class Tuner {
  public:
   Tuner(const Graph& graph, CompileOptions options, const TuneOptions& tuning)
-      : graph_(graph),
-        options_(std::move(options)),
-        tuning_(tuning),
-        result_{find_machine(options_.target)} {}
+      : graph_(graph), options_(std::move(options)), tuning_(tuning), result_{find_machine(options_.target)} {
+    if (result_.machine.gpu)
+      throw UnsupportedError("only code for a CPU can be tuned, not that for " + options_.target);
+  }
 
   Tuned run() && {
     progress_.show(0, 0);

@@ -128,9 +128,9 @@ class Generator {
   std::vector<std::string> loops_;
 };
 
-void expect_right(const std::string& text, uint64_t seed) {
+void expect_right(const std::string& text, uint64_t seed,
+                  const std::vector<std::string>& targets = runnable_targets()) {
   SCOPED_TRACE(fmt::format("seed {}\n{}", seed, text));
-  const std::vector<std::string> targets = runnable_targets();
   // Tiny tiles put their edges, and many threads, within reach of small sizes.
   const Knobs knobs = seed % 4 == 0 ? Knobs() : Knobs{.task = -14, .tile = -8, .steps = -4};
   expect_kernel_is_right(
@@ -141,6 +141,16 @@ void expect_right(const std::string& text, uint64_t seed) {
 TEST(RandomKernels, ScheduledCodeEqualsTheReference) {
   for (auto [seed, end] = seed_range(30); seed < end && !HasFailure(); ++seed)
     expect_right(Generator(seed).program(false), seed);
+}
+
+TEST(OpenCl, RunsRandomKernels) {
+  for (auto [seed, end] = seed_range(4); seed < end; ++seed) {
+    try {
+      expect_right(Generator(seed).program(seed % 4 == 3), seed, {"opencl"});
+    } catch (const ModelError& error) {
+      EXPECT_EQ(seed % 4, 3) << "only a schedule may be refused: " << error.what();
+    }
+  }
 }
 
 TEST(RandomKernels, AScheduleIsRefusedOrKeepsTheResults) {

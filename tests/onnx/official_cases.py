@@ -94,8 +94,8 @@ def assert_expected(actual, expected, rtol, atol):
         assert_same(actual, expected, max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol, atol)
 
 
-def check(case, model=None, atol=0):
+def check(case, model=None, atol=0, device="CPU"):
     """Runs a case, on its own model or on a variation of it. Raises AssertionError on a wrong value."""
-    prepared = onnx_backend.prepare(model or case.model, threads=1)
+    prepared = onnx_backend.prepare(model or case.model, device, threads=1)
     for inputs, expected in case.data_sets:
         assert_expected(prepared.run(list(inputs)), list(expected), case.rtol, max(case.atol, atol))

@@ -15,6 +15,8 @@ from tests.onnx.support import build, floats, integers
 FOLDER = Path(__file__).with_name("formats")
 FILES = sorted(FOLDER.glob("*.supple"))
 TABLE = floats(1, 2, 3, 4)
+# The first format has only those for CPUs.
+TARGETS = ("x86-64", "aarch64", "opencl")
 
 # It uses each function of the host's table, the C library, a weight, a message and both kinds of state.
 BODY = """
@@ -32,12 +34,12 @@ BODY = """
 """
 
 
-def compile_model():
+def compile_model(targets=TARGETS):
     inputs = "int64[n] ids, float[held] past, float[1] earlier"
     source = build(
         inputs, BODY, "powers, places, doubled, random, present, calls", table=TABLE, one=floats(1)
     )
-    return supple.compile(source, target=["x86-64", "aarch64"], state={"past": "present", "earlier": "calls"})
+    return supple.compile(source, target=targets, state={"past": "present", "earlier": "calls"})
 
 
 def version_of(file):
@@ -49,11 +51,17 @@ def test_each_format_has_its_file(tmp_path):
     assert list(map(version_of, FILES)) == list(range(1, version_of(tmp_path / "new") + 1))
 
 
+def test_code_for_cpus_alone_stays_readable_by_the_first_release(tmp_path):
+    compile_model(TARGETS[:1]).save(tmp_path / "new")
+    assert version_of(tmp_path / "new") == 1
+
+
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
 def test_the_file_runs(file, tmp_path):
     supple.load(file).save(tmp_path / "again.supple")
-    for model in map(supple.load, [file, tmp_path / "again.supple"]):
-        assert (model.targets, str(model.inputs[0])) == (("x86-64", "aarch64"), "ids: int64[n]")
+    targets, device = (TARGETS[:2], "cpu") if version_of(file) == 1 else (TARGETS, "opencl")
+    for model in [supple.load(file), supple.load(tmp_path / "again.supple", device=device)]:
+        assert (model.targets, str(model.inputs[0])) == (targets, "ids: int64[n]")
         state = model.new_state()
         model(integers(3), state=state)
         powers, places, doubled, random = model(integers(1, 0, 2), state=state)

@@ -18,7 +18,7 @@ testing::AssertionResult agree(const Tensor& actual, const Tensor& expected, dou
 
 /// Compiles once, and holds each call's outputs to the reference's: on 1 thread, on 3, and with the tasks in
 /// reverse order. Inputs, and in the last case all other memory, lie against pages that fault when touched.
-/// `tolerances` has an entry for each output, or none if all are exact.
+/// Code for a GPU just runs twice. `tolerances` has an entry for each output, or none if all are exact.
 void expect_matches_reference(const Graph& graph, const std::vector<std::vector<Tensor>>& calls,
                               const CompileOptions& options, const std::vector<double>& tolerances = {});
 

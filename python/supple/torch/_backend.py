@@ -16,7 +16,7 @@ from supple._options import check_options
 from supple.torch._decompositions import decompositions
 from supple.torch._lowering import Settings, lower, placeholders_of
 
-_COMPILE_KEYWORDS = ("precision", "winograd")
+_COMPILE_KEYWORDS = ("precision", "winograd", "cublas")
 # PyTorch's setting decides how many threads a call uses, and may rise after compilation.
 _MOST_THREADS = 256
 

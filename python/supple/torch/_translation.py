@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.fx.node import map_aggregate, map_arg
 
 from supple._errors import UnsupportedError
 from supple._names import encode
-from supple._native import Graph, Size, Value, ops
+from supple._native import Graph, Size, Value, can_use, ops
 from supple.torch._rules import Op, dtype_name, find_rule
 from supple.torch._sizes import SYMBOLIC, Dim, Expression, Sizes, expression_of, hint_of, memory_order
 
@@ -33,10 +34,16 @@ def ancestry(roots: Iterable[Node], is_wanted: Callable[[Node], bool]) -> list[N
     return sorted(found)
 
 
+@cache
+def _is_usable_gpu(device: torch.device) -> bool:
+    # ROCm's builds call their devices "cuda" too.
+    return device.type == "cuda" and torch.version.hip is None and can_use(str(device).encode())
+
+
 def check_tensor(tensor: Any) -> None:
     if not isinstance(tensor, torch.Tensor):
         raise UnsupportedError(f"it has a value of type {type(tensor).__name__}")
-    if tensor.device.type != "cpu":
+    if tensor.device.type != "cpu" and not _is_usable_gpu(tensor.device):
         raise UnsupportedError(f"it has a tensor on {tensor.device}")
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg():
         raise UnsupportedError("it has a tensor that is sparse, nested or lazily negated")
@@ -142,7 +149,7 @@ class Translation:
         value = traced(node)
         if node in self._constants:
             check_tensor(self._constants[node])
-            self._lent.append(self._constants[node].detach().contiguous())
+            self._lent.append(self._constants[node].detach().cpu().contiguous())
             return self.graph.constant(self._lent[-1])
         if isinstance(value, int | float):
             return value

@@ -206,7 +206,9 @@ void Emitter::emit(const loop::Stmt& stmt) {
                           {address, ir_.getInt32(0), ir_.getInt32(locality), ir_.getInt32(1)});
       return;
     }
-    case StmtKind::Lanes: break;
+    case StmtKind::Lanes:
+    case StmtKind::Barrier:
+    case StmtKind::Warp: break;
   }
   SUPPLE_BUG("the function has not been vectorised");
 }

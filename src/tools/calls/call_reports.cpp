@@ -84,8 +84,9 @@ std::string bench_text(const Json& report) {
   return tensors_text("Inputs", report["inputs"]) +
          fmt::format("Compiled or loaded in {:.2f} s; the first call took {:.3f} ms\n",
                      report["compile_seconds"].get<double>(), report["first_call_ms"].get<double>()) +
-         fmt::format("Latency in ms (runs: {}, threads: {})\n", report["runs"].dump(),
-                     report["threads"].dump()) +
+         fmt::format("Latency in ms (runs: {}, {})\n", report["runs"].dump(),
+                     report["device"] == "cpu" ? "threads: " + report["threads"].dump()
+                                               : "on " + report["device"].get<std::string>()) +
          table(std::string(rows[0].size(), '>'), rows);
 }
 
@@ -103,6 +104,7 @@ std::string run_report(const Model& model, std::span<const Tensor> inputs,
 std::string bench_report(const Model& model, std::span<const Tensor> inputs, double compile_seconds,
                          const Timing& timing, Format format) {
   Json report = {{"inputs", tensors_json(model.artifact().caller_inputs(), inputs)},
+                 {"device", join(model.devices(), [](const DeviceName& device) { return device.str(); })},
                  {"threads", model.threads()},
                  {"compile_seconds", compile_seconds},
                  {"first_call_ms", kMilliseconds * timing.first_seconds},

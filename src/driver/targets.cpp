@@ -1,0 +1,35 @@
+#include "driver/targets.h"
+
+#include "base/error.h"
+#include "runtime/devices/device.h"
+#include "target/gpu/nvrtc.h"
+
+namespace supple {
+namespace {
+
+std::string target_of(const devices::DeviceInfo& device) {
+  if (device.name.kind == DeviceName::Kind::OpenCl) return "opencl";
+  return "cuda:sm_" + std::to_string(gpu::nearest_capability(device.capability));
+}
+
+}  // namespace
+
+std::vector<std::string> targets_for(DeviceName device) {
+  if (device.is_gpu()) return {target_of(devices::find_device(device))};
+  std::vector<std::string> targets = {"host"};
+  if (device.kind == DeviceName::Kind::Cpu) return targets;
+  for (const devices::DeviceInfo& each : devices::automatic_devices()) {
+    try {
+      targets.push_back(target_of(each));
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch)
+      // Without NVRTC, a CUDA device is none to choose from.
+    }
+  }
+  return targets;
+}
+
+std::string resolve_target(const std::string& target) {
+  return target == "cuda" ? targets_for({DeviceName::Kind::Cuda}).front() : target;
+}
+
+}  // namespace supple
