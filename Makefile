@@ -33,11 +33,13 @@ TIDY_FILES ?= $(filter %.cpp %.c,$(CXX_FILES))
 export CXX
 export CCACHE_BASEDIR ?= $(CURDIR)
 # What these compile is not worth a place in the user's cache.
-test-differential operators-page bench footprint: export SUPPLE_CACHE_LIMIT = 0
+test-differential test-gpu gpu-check operators-page bench footprint: export SUPPLE_CACHE_LIMIT = 0
+# PyTorch brings NVRTC.
+test-gpu gpu-check: export CUDA_HOME ?= $(wildcard $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13)
 
 .PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
         footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
-        configure-address operators-page cross test-emulated test-op-db fuzz-kernels test-kernels
+        configure-address operators-page cross test-emulated test-op-db fuzz-kernels test-kernels test-gpu gpu-check
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
@@ -75,8 +77,9 @@ test-install: wheel .venv/installed/tests/requirements.txt
 	@scripts/system-packages qemu-user
 	$(VENV)/python -m pytest tests/install $(ARGS)
 
-# The few tests that need gigabytes of memory.
-test-slow: build .venv/installed/tests/requirements.txt
+# The few tests that need gigabytes of memory, or minutes.
+test-slow: configure-tests
+	cmake --build build -j $(JOBS)
 	$(RUN) -m pytest -m slow $(ARGS)
 
 # 5,000 random graphs. For others: ARGS="--first 5000 --count 100"
@@ -87,6 +90,22 @@ test-differential: build .venv/installed/tests/requirements.txt
 test-emulated: build cross .venv/installed/tests/requirements.txt
 	@scripts/system-packages qemu-user
 	PYTHONPATH=python:tests/support $(VENV)/python -m tests.differential.emulated $(ARGS)
+
+# Every node case and 5,000 random graphs on OpenCL; then the schedules under Oclgrind and on the mock of CUDA.
+# On a real GPU: ARGS="--device cuda"
+test-gpu: configure-tests
+	cmake --build build -j $(JOBS)
+	seq $(JOBS) | PYTHONPATH=python:tests/support xargs -P $(JOBS) -I % \
+	  $(VENV)/python -m tests.gpu.conformance --schedules --nodes 1 --graphs 5000 --part %/$(JOBS) $(ARGS)
+	SUPPLE_TEST_SEEDS="0 300" build/tests/supple_tests --gtest_filter='OpenCl.*'
+	$(RUN) -m pytest -m slow tests/gpu
+
+# Packs build/gpu-check/gpu_check, which runs on any GPU's host with PyTorch, and then runs it here: in full if
+# there is an NVIDIA GPU, and else as a rehearsal on OpenCL. ARGS goes to the packer.
+gpu-check: configure-tests
+	cmake --build build -j $(JOBS) --target _native supple_runtime
+	$(RUN) -m benchmarks.gpu_check.pack build/gpu-check --runtime build/lib/libsupple_runtime.so $(ARGS)
+	cd build/gpu-check && $(CURDIR)/$(VENV)/python -m gpu_check $(if $(wildcard /dev/nvidia0),,--rehearse --every 10)
 
 test-sanitizers: configure-address
 	cmake --build build-address -j $(JOBS) --target supple_tests

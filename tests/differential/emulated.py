@@ -9,14 +9,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 import supple
 from programs import emulator, outputs_of
 from supple._reference import Interpreter
 
 from tests.differential.check import compare_trial
 from tests.differential.run import case_of
-from tests.onnx.official_cases import as_array, assert_expected, is_numeric, name_of, passing_cases
+from tests.onnx.official_cases import assert_expected, decided, is_numeric, name_of, passing_cases
 
 
 class Emulated:
@@ -37,14 +36,8 @@ def official_cases():
 
 
 def check_official_case(case, target, cpu, folder):
-    source = onnx.ModelProto()
-    source.CopyFrom(case.model)
-    inputs, expected = case.data_sets[0]
-    feeds = {value.name: as_array(array) for value, array in zip(source.graph.input, inputs, strict=False)}
-    # Inputs become constants, the last first, until no call has to decide anything.
-    while (model := supple.compile(source, target=[target], cache=False)).undecided:
-        name, array = feeds.popitem()
-        source.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    source, feeds = decided(case)
+    model, expected = supple.compile(source, target=[target], cache=False), case.data_sets[0][1]
     outputs = Emulated(model, cpu, folder).run(feeds)
     assert_expected(
         [outputs[value.name] for value in source.graph.output], list(expected), case.rtol, case.atol

@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+import supple
+from onnx import ModelProto, TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from supple import onnx_backend
 
@@ -78,6 +79,20 @@ def passing_cases():
 
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def decided(case):
+    """A numeric case's model, and its first feeds. Inputs become constants, the last first, until no call has to decide anything."""
+    source = ModelProto()
+    source.CopyFrom(case.model)
+    feeds = {
+        value.name: as_array(array)
+        for value, array in zip(source.graph.input, case.data_sets[0][0], strict=False)
+    }
+    while supple.compile(source, cache=False).undecided:
+        name, array = feeds.popitem()
+        source.graph.initializer.append(numpy_helper.from_array(array, name))
+    return source, feeds
 
 
 def assert_expected(actual, expected, rtol, atol):

@@ -18,6 +18,7 @@ constexpr std::string_view kOpenCl = R"(#pragma OPENCL FP_CONTRACT OFF
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define AS(type, value) as_##type(value)
 #define CLAIM(word, value) (atomic_cmpxchg((global int*)(word), 0, value) == 0)
+#define STORE(type, address, value) (*(global type*)(address) = (value))
 #define make_uint2 (uint2)
 #define make_uint4 (uint4)
 #define make_float4 (float4)
@@ -40,6 +41,8 @@ constexpr std::string_view kCuda = R"(#define FUNCTION static __device__ __force
 #define GLOBAL_BARRIER() __syncthreads()
 #define AS(type, value) same_bits<type>(value)
 #define CLAIM(word, value) (atomicCAS((int*)(word), 0, value) == 0)
+// A plain assignment may be split into one store for each lane.
+#define STORE(type, address, value) __stwb((type*)(address), value)
 typedef signed char schar;
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -43,9 +43,10 @@ class KernelPrinter {
     parameters_.emplace_back("long first_task, long first_message");
     parameters_.emplace_back(is_cuda_ ? "uchar* scratch, long* failure"
                                       : "global uchar* scratch, global long* failure");
+    // Unless it is told that one block to a processor will do, CUDA spills registers to fit more.
     const std::string head =
         is_cuda_
-            ? fmt::format("extern \"C\" __global__ void __launch_bounds__({})", function_.threads)
+            ? fmt::format("extern \"C\" __global__ void __launch_bounds__({}, 1)", function_.threads)
             : fmt::format("kernel __attribute__((reqd_work_group_size({}, 1, 1))) void", function_.threads);
     return {fmt::format("{}\n{}({}) {{\n{}}}\n", head, name, join(parameters_), listing_.text()),
             listing_.formulas(), values_.can_fail, values_.has_doubles};

@@ -202,10 +202,14 @@ void ValuePrinter::store(const loop::Stmt& stmt) {
   const auto [offsets, conditions, type] =
       access(pointer, stmt.offset, stmt.stride, stmt.condition, stmt.value->lanes);
   for (size_t lane = 0; lane < offsets.size(); ++lane) {
-    const std::string write = type.empty()
-                                  ? fmt::format("{}[{}] = {};", pointer.name, offsets[lane], value[lane])
-                                  : fmt::format("*({}{}*)({} + {}) = {};", pointer.space, type, pointer.name,
-                                                offsets[0], pack(value, type, pointer.dtype));
+    std::string write = fmt::format("{}[{}] = {};", pointer.name, offsets[lane], value[lane]);
+    if (!type.empty()) {
+      const std::string address = pointer.name + " + " + offsets[0];
+      const std::string wide = pack(value, type, pointer.dtype);
+      write = pointer.space == "GLOBAL "
+                  ? fmt::format("STORE({}, {}, {});", type, address, wide)
+                  : fmt::format("*({}{}*)({}) = {};", pointer.space, type, address, wide);
+    }
     listing_.line(conditions[lane].empty() ? write : fmt::format("if ({}) {}", conditions[lane], write));
   }
 }

@@ -177,6 +177,11 @@ T __shfl_xor_sync(unsigned /*mask*/, T value, unsigned distance) {
   return value;
 }
 
+template <typename T>
+void __stwb(T* address, T value) {
+  *address = value;
+}
+
 static int atomicCAS(int* word, int expected, int value) {
   return __sync_val_compare_and_swap(word, expected, value);
 }
