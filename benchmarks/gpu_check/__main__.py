@@ -15,11 +15,12 @@ import torch
 from . import operators, speed
 from .networks import NETWORKS
 
+VERDICTS = {True: "clean", False: "FAULTS", None: "not installed, so not run"}
 PEERS = ("eager", "inductor", "inductor-graphs", "xla", "tensorrt")
 
 
 def sanitize(device: str, every: int) -> dict[str, Any]:
-    """Runs a share of the operator cases under each tool. Whether each was clean, or None if it is missing."""
+    """Whether each tool finds a share of the operator cases clean, or None if it is missing."""
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     tools = {"oclgrind": ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable"]}
     if device.startswith("cuda"):
@@ -42,10 +43,7 @@ def sanitize(device: str, every: int) -> dict[str, Any]:
             result = subprocess.run(command, capture_output=True, text=True)
             verdicts[name] = result.returncode == 0 and "Kernel:" not in result.stderr
             print("" if verdicts[name] else (result.stdout + result.stderr)[-3000:], end="")
-        print(
-            f"{name}: { {True: 'clean', False: 'FAULTS', None: 'not installed, so not run'}[verdicts[name]] }",
-            flush=True,
-        )
+        print(f"{name}: {VERDICTS[verdicts[name]]}", flush=True)
     return verdicts
 
 

@@ -50,7 +50,7 @@ def _fault_of(case: dict[str, Any], files: dict[str, bytes], device: str) -> str
             for place, (shape, data) in enumerate(model.run(inputs, len(call["outputs"]))):
                 wanted = call["outputs"][place]
                 if shape != wanted["shape"] or not _agree(data, files[wanted["file"]], wanted["dtype"], case):
-                    return f"output {place} is wrong for inputs of {[given['shape'] for given in call['inputs']]}"
+                    return f"output {place} is wrong at {[given['shape'] for given in call['inputs']]}"
     return None
 
 

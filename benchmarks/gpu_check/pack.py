@@ -92,9 +92,7 @@ def main() -> int | str:
     for name in arguments.networks:
         pack_network(folder, arguments.targets, name)
     size = sum(file.stat().st_size for file in folder.iterdir())
-    print(
-        f"Packed {size / 2**20:.1f} MiB. Copy {folder} to a GPU's host, and beside it run: python -m {HERE.name}"
-    )
+    print(f"Packed {size / 2**20:.1f} MiB. Beside a copy of {folder}, run: python -m {HERE.name}")
     return 0 if size <= MOST_BYTES else "That is too much: pack fewer targets."
 
 

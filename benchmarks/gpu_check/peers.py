@@ -1,4 +1,4 @@
-"""The engines that Supple is timed beside. Each turns inputs into a call that ends when the result is there."""
+"""The engines that Supple is timed beside. Each turns inputs into a call that waits for its result."""
 
 from __future__ import annotations
 

@@ -100,8 +100,9 @@ def text_of(row: dict[str, Any]) -> str:
         if "failure" in figures:
             lines.append(f"  {name:16} failed: {figures['failure']}")
             continue
+        ratio = figures["ms"] / row["engines"]["supple"]["ms"]
         lines.append(
-            f"  {name:16}{figures['ms']:10.3f} ms  {figures['ms'] / row['engines']['supple']['ms']:6.2f}x Supple's time"
+            f"  {name:16}{figures['ms']:10.3f} ms  {ratio:6.2f}x Supple's time"
             f"  first pass {figures['first_pass_seconds']:6.1f} s  error {figures['error']:.1e}"
         )
     return "\n".join(lines)

@@ -9,7 +9,7 @@ inline namespace api {
 
 /// The members mean what the keywords of Python's `supple.compile` do.
 struct CompileOptions {
-  /// By default, this CPU.
+  /// By default, what `device` needs.
   std::vector<std::string> targets = {};
   /// A shape, such as "batch, length<=512", by the name of an input.
   std::map<std::string, std::string> shapes = {};
@@ -21,6 +21,9 @@ struct CompileOptions {
   bool winograd = true;
   bool cache = true;
   int threads = 0;
+  /// By default, the CPU.
+  std::string device = {};
+  bool cublas = true;
 };
 
 /// Compiles an ONNX file for every input shape.
@@ -29,6 +32,8 @@ inline Model compile(const std::string& path, const CompileOptions& options = {}
                                                             {"cache", options.cache ? "true" : "false"},
                                                             {"threads", std::to_string(options.threads)},
                                                             {"padding_mask", options.padding_mask}};
+  if (!options.device.empty()) texts.emplace_back("device", options.device);
+  if (!options.cublas) texts.emplace_back("cublas", "false");
   if (!options.precision.empty()) texts.emplace_back("precision", options.precision);
   for (const std::string& target : options.targets) texts.emplace_back("target", target);
   for (const auto& [name, shape] : options.shapes) texts.emplace_back("shape", name + "=" + shape);

@@ -256,6 +256,13 @@ class Model : public Runnable {
     check(supple_model_load(path.c_str(), threads, flags, &model));
     return Model(model);
   }
+  /// `device` is "cpu", "cuda[:N]", "opencl[:N]" or "auto".
+  static Model load_on(const std::string& device, const std::string& path, int threads = 0,
+                       unsigned flags = 0) {
+    supple_model* model = nullptr;
+    check(supple_model_load_on(device.c_str(), path.c_str(), threads, flags, &model));
+    return Model(model);
+  }
   /// Loads the model of an emitted library: `Model::load(minilm_load)`.
   static Model load(supple_status (*loader)(int, unsigned, supple_model**), int threads = 0,
                     unsigned flags = 0) {

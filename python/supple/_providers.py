@@ -1,4 +1,4 @@
-"""ONNX Runtime's execution providers, of which Supple stands in for the CPU's and CUDA's, and its global settings."""
+"""ONNX Runtime's execution providers for the CPU and CUDA, and its global settings."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -54,7 +54,7 @@ def preload_dlls(*arguments: object, **keywords: object) -> None:
 def compile_keywords(
     providers: Providers | None, options: Sequence[Mapping[str, Any]] | None
 ) -> dict[str, Any]:
-    """The keywords of `supple.compile` that the providers and their options mean. Warns of any that is missing."""
+    """The keywords of `supple.compile` that the providers and their options mean. Warns of missing ones."""
     if not isinstance(providers, Sequence | None):
         raise InputError(f"providers must be a list, not {type(providers).__name__}")
     providers = [providers] if isinstance(providers, str) else list(providers or [CPU_PROVIDER])

@@ -4,6 +4,7 @@
 
 #include "base/device_name.h"
 #include "base/tensor.h"
+#include "runtime/mirror.h"
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 
@@ -22,6 +23,8 @@ class Caller {
   /// Where a tensor lies: in the CPU's memory, or in that of the CUDA device that runs the model.
   virtual DeviceName input_device(size_t /*position*/) const { return {}; }
   virtual DeviceName output_device(size_t /*position*/) const { return {}; }
+  /// For an input on the host that an output takes over: where a GPU may keep it between calls, or null.
+  virtual Mirror* mirror(size_t /*position*/) const { return nullptr; }
   /// The CUDA stream to work on. The call may then return before its outputs on the device are written.
   virtual std::optional<void*> stream() const { return std::nullopt; }
 

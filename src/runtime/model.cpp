@@ -96,6 +96,7 @@ class Engine {
     for (size_t i = 0; i < specs.size(); ++i) {
       const View input = caller.input(i);
       check_type(input, specs[i]);
+      if (Mirror* mirror = caller.mirror(i); mirror != nullptr && mirror->device != device) mirror->release();
       const DeviceName place = caller.input_device(i);
       if (place.is_gpu()) check_place(place, "input", specs[i]);
       if (place.is_gpu() && !input.is_dense())

@@ -74,7 +74,10 @@ void check_initial(const Tensor& value, const TensorSpec& spec) {
 
 }  // namespace
 
-Tensor State::Entry::contents() const { return axis ? narrow(buffer, *axis, 0, length) : buffer; }
+Tensor State::Entry::contents() const {
+  mirror->fetch();
+  return axis ? narrow(buffer, *axis, 0, length) : buffer;
+}
 
 State::Entry State::Entry::moved(int64_t capacity) const {
   Integers shape = buffer.shape();
@@ -141,6 +144,7 @@ void State::start(Entry& entry, size_t position, const Caller& caller, int64_t c
     entry.buffer = Tensor(spec(position).dtype, shape);
   }
   entry.started = true;
+  entry.mirror = std::make_shared<Mirror>();
 }
 
 /// The caller's side of a call, and after it the state's, in the order that StateLayout describes.
@@ -181,6 +185,13 @@ class State::Exchange final : public Caller {
     return std::cmp_less(position, state_.model_->state_layout().caller_outputs)
                ? caller_.output_device(position)
                : DeviceName();
+  }
+  Mirror* mirror(size_t position) const override {
+    const size_t entry = position - caller_.input_count();
+    const Model& model = *state_.model_;
+    if (entry >= entries_.size() || !model.outputs()[model.state_layout().caller_outputs + entry].takes_over)
+      return nullptr;
+    return entries_[entry].mirror.get();
   }
   std::optional<void*> stream() const override { return caller_.stream(); }
 
@@ -335,6 +346,7 @@ void State::select(std::span<const int64_t> rows) {
     Integers shape = entries[i].buffer.shape();
     const int64_t count = std::exchange(shape[axis], std::ssize(rows));
     entries[i].buffer = Tensor(old.dtype(), shape);
+    entries[i].mirror = std::make_shared<Mirror>();
     for (int64_t row = 0; row < std::ssize(rows); ++row) {
       if (rows[row] < 0 || rows[row] >= count)
         throw InputError(fmt::format("row {} is out of range for a batch of {}", rows[row], count));

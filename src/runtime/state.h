@@ -57,6 +57,8 @@ class State {
     Tensor spare = {};
     /// The shape of the empty tensor that tells the model `length`.
     std::array<int64_t, 2> length_shape = {};
+    /// That of `buffer`, which copies of the entry share.
+    std::shared_ptr<Mirror> mirror = std::make_shared<Mirror>();
 
     /// A view of the part in use.
     Tensor contents() const;

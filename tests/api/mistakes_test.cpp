@@ -72,6 +72,8 @@ TEST(ApiMistakes, InTheCallersBuffers) {
   EXPECT_TRUE(fails(with([](supple_tensor& y) { y.bytes = 23; }), "room for 23", SUPPLE_BUFFER_TOO_SMALL));
   EXPECT_THAT(Tensor(given.outputs[0]).shape(), testing::ElementsAre(2, 3));
   EXPECT_TRUE(fails(with([](supple_tensor& y) { y.data = nullptr; }), "output \"y\": its data is null"));
+  EXPECT_TRUE(fails(with([](supple_tensor& y) { y.device = SUPPLE_CUDA(1); }),
+                    "is on cuda:1, but the model runs on cpu"));
   EXPECT_TRUE(fails(with([](supple_tensor& y) { y.device = 2; }), "not in the CPU's memory"));
   EXPECT_TRUE(fails(with([](supple_tensor& y) { y.data = static_cast<char*>(y.data) + 1; }), "not aligned"));
   EXPECT_TRUE(
@@ -218,7 +220,7 @@ TEST(ApiMistakes, AboutATensor) {
   };
   EXPECT_TRUE(fails(supple_tensor_from_dlpack(nullptr, &given.input), "`dl_tensor` is null"));
   EXPECT_TRUE(fails(supple_tensor_from_dlpack(&sound, nullptr), "`tensor` is null"));
-  EXPECT_TRUE(fails(with([](DLTensor& x) { x.device.device_type = kDLCUDA; }), "not in the CPU's memory"));
+  EXPECT_TRUE(fails(with([](DLTensor& x) { x.device.device_type = kDLOpenCL; }), "not in the CPU's memory"));
   EXPECT_TRUE(fails(with([](DLTensor& x) { x.dtype.lanes = 4; }), "4 lanes"));
   EXPECT_TRUE(fails(with([](DLTensor& x) { x.ndim = -1; }), "is no rank"));
   EXPECT_TRUE(fails(with([](DLTensor& x) { x.shape = nullptr; }), "is null"));

@@ -32,9 +32,9 @@ def run_on_mock(*arguments):
     return run_python(*arguments, LD_LIBRARY_PATH=str(MOCK / "lib"), CUDA_HOME=str(MOCK))
 
 
-def run_on_oclgrind(*arguments):
+def run_on_oclgrind(*arguments, **variables):
     """Oclgrind reports a race or a bad access, and goes on."""
-    result = run_python(*arguments, wrapper=OCLGRIND)
+    result = run_python(*arguments, wrapper=OCLGRIND, **variables)
     assert re.sub(r"\d+ warnings? generated.\n", "", result.stderr) == "", result.stderr[:5000]
     return result
 

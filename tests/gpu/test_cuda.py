@@ -7,6 +7,7 @@ from toy_models import encoder, encoder_feeds
 
 from tests.gpu.running import report, run_on_mock, spills
 from tests.gpu.schedules import CASES
+from tests.onnx.official_cases import passing_cases
 
 
 @pytest.mark.parametrize(
@@ -48,3 +49,14 @@ def test_the_runtime_on_the_mock():
         " passed"
         in run_on_mock("-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/gpu/mock_cuda/checks.py").stdout
     )
+
+
+@pytest.mark.slow
+def test_every_schedule_and_a_share_of_the_rest_on_the_mock():
+    run_on_mock("-m", "tests.gpu.conformance", "--device=cuda", "--schedules", "--nodes=20", "--graphs=50")
+
+
+@pytest.mark.slow
+def test_nvrtc_compiles_every_operator_for_the_oldest_gpu():
+    for case in passing_cases():
+        assert supple.compile(case.model, target="cuda:sm_75").targets in [(), ("cuda:sm_75",)]

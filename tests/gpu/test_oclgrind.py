@@ -40,3 +40,11 @@ def test_attention_loads_what_its_tile_predicts(tmp_path, batch, length, tile):
     assert loaded_floats(attention(HEADS), tmp_path, b=batch, m=length, n=length) == operand * (
         1 + 2 * length // tile
     )
+
+
+@pytest.mark.slow
+def test_no_operator_or_random_graph_has_a_race_or_a_bad_access():
+    # Optimised code may call intrinsics that Oclgrind lacks.
+    run_on_oclgrind(
+        "-m", "tests.gpu.conformance", "--nodes=5", "--graphs=100", OCLGRIND_BUILD_OPTIONS="-cl-opt-disable"
+    )

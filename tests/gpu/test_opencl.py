@@ -94,15 +94,24 @@ for device in ["opencl", "cpu", "opencl"]:
     assert result.stdout.splitlines() == ["opencl:0 0", "cpu 0", "opencl:0 1"]
 
 
-def test_a_state_advances_as_on_the_cpu():
+def test_a_state_goes_through_the_same_life_as_on_the_cpu():
+    def live(model):
+        state = model.new_state()
+        seen = [model.run(tokens(2, length, length), state=state)["picked"] for length in (5, 1, 1, 300, 1)]
+        with pytest.raises(supple.InputError, match="out of range"):
+            model.run(tokens(2, 1) | {"picks": integers(99)}, state=state)
+        twin = state.copy()
+        state.truncate(6)
+        seen.append(model.run(tokens(2, 2), state=state)["picked"])
+        state.select([1, 1, 0])
+        seen += [model.run(tokens(3, 1), state=state)["picked"], state["past_key"], state["past_value"]]
+        state.reset()
+        return [*seen, *(model.run(tokens(2, 3), state=each)["picked"] for each in (state, twin))]
+
     pairs = {"past_key": "present_key", "past_value": "present_value"}
-    models = [supple.compile(decoder(), state=pairs, device=device) for device in ("opencl", "cpu")]
-    states = [each.new_state() for each in models]
-    for step, length in enumerate([5, 1, 1, 30]):
-        results = [
-            each.run(tokens(2, length, step), state=state) for each, state in zip(models, states, strict=True)
-        ]
-        assert_same(*(result["picked"] for result in results))
+    lives = [live(supple.compile(decoder(), state=pairs, device=device)) for device in ("opencl", "cpu")]
+    for pair in zip(*lives, strict=True):
+        assert_same(*pair)
 
 
 def test_sessions_and_kernels_take_a_device():
@@ -172,7 +181,8 @@ def test_the_command_lists_devices_and_runs_on_one(command):
 
 def test_a_bert_layer_takes_seven_launches(tmp_path):
     projections = " ".join(
-        f"{x}0 = MatMul(x, w{x}) {x}1 = Add({x}0, b) {x}2 = Reshape({x}1, heads) {x} = Transpose<perm={order}>({x}2)"
+        f"{x}0 = MatMul(x, w{x}) {x}1 = Add({x}0, b) {x}2 = Reshape({x}1, heads) "
+        f"{x} = Transpose<perm={order}>({x}2)"
         for x, order in [("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])]
     )
     body = f"""{projections}

@@ -82,7 +82,7 @@ def as_array(value):
 
 
 def decided(case):
-    """A numeric case's model, and its first feeds. Inputs become constants, the last first, until no call has to decide anything."""
+    """A numeric case's model, and its first feeds. Inputs become constants until no call decides anything."""
     source = ModelProto()
     source.CopyFrom(case.model)
     feeds = {

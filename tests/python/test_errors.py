@@ -90,10 +90,9 @@ def test_unsupported_nodes_are_listed_together():
         supple.compile(from_text(text))
 
 
-@pytest.mark.parametrize("option", [{"device": "cuda"}], ids=str)
-def test_unsupported_options(option):
-    with pytest.raises(supple.UnsupportedError, match=next(iter(option))):
-        supple.compile(transposer(), **option)
+def test_a_missing_device():
+    with pytest.raises(supple.DeviceError, match="there is no"):
+        supple.compile(transposer(), device="cuda:99")
 
 
 @pytest.mark.parametrize("precision", ["int4", "i8", "", 8, np.float16], ids=repr)

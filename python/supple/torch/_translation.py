@@ -13,7 +13,7 @@ from torch.fx.node import map_aggregate, map_arg
 from supple._errors import UnsupportedError
 from supple._names import encode
 from supple._native import Graph, Size, Value, can_use, ops
-from supple.torch._rules import Op, dtype_name, find_rule
+from supple.torch._rules import PARTIAL_RULES, Op, dtype_name, find_rule
 from supple.torch._sizes import SYMBOLIC, Dim, Expression, Sizes, expression_of, hint_of, memory_order
 
 SCALAR_TYPES = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
@@ -171,6 +171,10 @@ class Translation:
             raise UnsupportedError("Supple has no rule for it")
         is_several = isinstance(traced(node), list | tuple)
         results = traced(node) if is_several else [traced(node)]
+        if rule in PARTIAL_RULES:
+            if any(user.args[1] != 0 for user in node.users):
+                raise UnsupportedError("something reads what PyTorch's kernel keeps for its backward pass")
+            results = results[:1]
         for result in results:
             if result is not None:
                 check_tensor(result)

@@ -24,8 +24,8 @@ using Role = DeviceKernel::Role;
 class CudaMemory final : public Storage {
  public:
   CudaMemory(cuda::Context* context, cuda::Pointer address, size_t bytes)
-      : Storage({reinterpret_cast<std::byte*>(address), bytes}),
-        context_(context) {}  // NOLINT(performance-no-int-to-ptr)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      : Storage({reinterpret_cast<std::byte*>(address), bytes}), context_(context) {}
   ~CudaMemory() override {
     cuda::release_in(
         context_, [](void* address) { driver().free.call(reinterpret_cast<cuda::Pointer>(address)); },

@@ -85,6 +85,7 @@ void DeviceCall::run_begun() {
     take_input(i);
     uses_host |= !caller_->input_device(i).is_gpu() && caller_->input(i).bytes() > 0;
   }
+  const bool overwrites_input = !deliveries_.empty();
   if (const std::exception_ptr failure = run_host_program()) {
     // A kernel that came before may have failed first.
     if (unchecked_ > 0) settle();
@@ -94,8 +95,7 @@ void DeviceCall::run_begun() {
       !caller_->stream() || uses_host || std::ranges::any_of(deliveries_, &Delivery::is_to_host);
   // A failed call must leave alone what it would overwrite, and one that returns early waits only for its
   // checks.
-  const auto takes_over = [](const TensorSpec& output) { return output.takes_over.has_value(); };
-  if (unchecked_ > 0 && (!waits || std::ranges::any_of(code().artifact.outputs, takes_over))) {
+  if (unchecked_ > 0 && (!waits || overwrites_input)) {
     flush(unchecked_);
     wait();
   }
@@ -113,12 +113,35 @@ void DeviceCall::take_input(size_t position) {
   if (!is_on_host && bytes > 0 && input.data % kWideBytes == 0) return;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const std::span given(reinterpret_cast<std::byte*>(input.data), bytes);
+  if (Mirror* mirror = caller_->mirror(position); mirror != nullptr && bytes > 0) {
+    input.data = take_mirror(*mirror, given);
+    return;
+  }
   const Address own = ensure(own_inputs_[position], bytes);
   if (bytes > 0) is_on_host ? queue_->upload(own, given) : queue_->copy(own, input.data, bytes);
   input.data = own;
   const auto takes_it = [&](const TensorSpec& output) { return output.takes_over == position; };
   if (bytes > 0 && std::ranges::any_of(code().artifact.outputs, takes_it))
     deliveries_.push_back({given, own, is_on_host});
+}
+
+Address DeviceCall::take_mirror(Mirror& mirror, std::span<std::byte> host) {
+  if (!mirror.memory) {
+    const Memory memory = loaded_.program->allocate(host.size());
+    queue_->upload(address_of(memory), host);
+    queue_->finish();
+    mirror.memory = memory;
+    mirror.device = loaded_.device;
+  }
+  mirror.download = [&program = *loaded_.program, host, from = address_of(mirror.memory)] {
+    refuse_after_fork();
+    const std::unique_ptr<Queue> queue = program.make_queue();
+    queue->begin(std::nullopt);
+    queue->download(host, from);
+    queue->finish();
+    queue->end();
+  };
+  return address_of(mirror.memory);
 }
 
 Address DeviceCall::place_output(size_t output, const View& layout) {

@@ -38,6 +38,7 @@ class DeviceCall final : public Call {
 
   void run_begun();
   void take_input(size_t position);
+  abi::Address take_mirror(Mirror& mirror, std::span<std::byte> host);
   /// Grows `memory` if need be, and keeps its first `kept` bytes.
   abi::Address ensure(Memory& memory, size_t bytes, size_t kept = 0);
   /// Gives the queue the launches so far, up to `end`.

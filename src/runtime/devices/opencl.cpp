@@ -119,8 +119,8 @@ class OpenClQueue final : public Queue {
   void set_arguments(cl_kernel kernel, size_t buffers, std::span<const abi::Word> words) const {
     cl_uint next = 0;
     const auto pass = [&](const auto& value) {
-      call_opencl(opencl().set_argument, kernel, next++, sizeof value,
-                  static_cast<const void*>(&value));  // NOLINT(bugprone-sizeof-expression)
+      // NOLINTNEXTLINE(bugprone-sizeof-expression)
+      call_opencl(opencl().set_argument, kernel, next++, sizeof value, static_cast<const void*>(&value));
     };
     for (const Address address : words.first(buffers)) {
       const auto [buffer, offset] = space_.find(address);

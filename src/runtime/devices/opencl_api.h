@@ -12,6 +12,7 @@ namespace supple::devices {
 /// The OpenCL loader.
 struct OpenCl {
   SharedLibrary library;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define SUPPLE_IMPORT(member, name) \
   Imported<decltype(name)> member { library, #name }
   SUPPLE_IMPORT(platforms, clGetPlatformIDs);

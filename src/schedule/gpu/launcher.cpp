@@ -63,7 +63,7 @@ std::optional<std::string> Launcher::temporary(DType dtype, const Dim& count) {
   for (const Symbol& size : plan_.kernel.size_symbols()) symbols.erase(size);
   if (!symbols.empty()) return std::nullopt;
   // No tensor's name has a dot.
-  const std::string name = fmt::format("passed.{}", plan_.launch_count());
+  std::string name = fmt::format("passed.{}", plan_.launch_count());
   buffers_.push_back({Kind::Input, name, dtype, count});
   temporaries_.insert(name);
   return name;

@@ -100,7 +100,7 @@ class ProductWriter {
       right.commit();
       fetch(step + 1);
       sums.add_product([&](const Expr& total, const Expr& a, const Expr& b, const Dim& within) {
-        const Expr next = accumulate(nest.reduction.value(), total, contraction_.term(a, b));
+        Expr next = accumulate(nest.reduction.value(), total, contraction_.term(a, b));
         if (is_sum_of_products(contraction_)) return next;
         return select(less(step * tile_.depth + within, count_groups(depths_of(contraction_), 1)), next,
                       total);

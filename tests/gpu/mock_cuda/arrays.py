@@ -33,14 +33,18 @@ def new_stream():
     return stream
 
 
+def address_in(capsule):
+    return ctypes.c_void_p(_pointer_of(capsule, b"dltensor"))
+
+
 def relabelled(capsule, device):
     """In a DLTensor, the kind of device follows the address of the data."""
-    ctypes.c_int32.from_address(_pointer_of(capsule, b"dltensor") + 8).value = device
+    ctypes.c_int32.from_address(address_in(capsule).value + 8).value = device
     return capsule
 
 
 class DeviceArray:
-    """A copy of an array, `offset` bytes into an allocation. The mock's memory is the host's, so `view` shows it."""
+    """A copy of an array, `offset` bytes into the mock's memory, which `view` shows."""
 
     def __init__(self, array, offset=0):
         address = ctypes.c_uint64()

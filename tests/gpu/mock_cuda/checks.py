@@ -1,5 +1,6 @@
 """The CUDA runtime against the mock. tests/gpu/test_cuda.py runs these in a process that loads it."""
 
+import ctypes
 import gc
 from contextlib import contextmanager
 
@@ -7,9 +8,10 @@ import numpy as np
 import pytest
 import supple
 from supple import _native
-from toy_models import assert_encodes, encoder, encoder_feeds
+from toy_models import assert_encodes, decoder, encoder, encoder_feeds, tokens
 
-from tests.gpu.mock_cuda.arrays import DeviceArray, call, configure, count, new_stream, to_host
+from tests.gpu.mock_cuda.arrays import DeviceArray, address_in, call, configure, count, new_stream, to_host
+from tests.gpu.running import MOCK
 from tests.gpu.schedules import CASES, weight
 from tests.onnx.support import assert_same, build, noise
 
@@ -57,7 +59,7 @@ def test_the_device_is_listed_and_gets_the_nearest_code():
     assert (
         supple.compile(CHAIN, target=["cuda:sm_75", "cuda:sm_90", "cuda"], device="cuda").device == "cuda:0"
     )
-    with pytest.raises(supple.DeviceError, match="compiled for sm_90, but cuda:0 .* is sm_86"):
+    with pytest.raises(supple.DeviceError, match=r"compiled for sm_90, but cuda:0 .* is sm_86"):
         supple.compile(CHAIN, target="cuda:sm_90", device="cuda")
     session = supple.InferenceSession(CHAIN, providers=supple.get_available_providers())
     assert session.get_providers() == ["CUDAExecutionProvider", "CPUExecutionProvider"]
@@ -121,6 +123,24 @@ def test_calls_on_streams_do_not_wait_and_keep_their_order():
         run_on_stream(model, [DeviceArray(inputs[0])], outputs[:1], streams[0])
 
 
+def test_the_c_api_runs_on_a_stream(tmp_path):
+    supple.compile(CHAIN, target=["host", "cuda"]).save(tmp_path / "chain.supple")
+    x, y, stream = DeviceArray(noise(5, 8)), DeviceArray(np.zeros((5, 8), np.float32)), new_stream()
+    runtime, model = ctypes.CDLL(MOCK.parents[1] / "lib/libsupple_runtime.so"), ctypes.c_void_p()
+    assert (
+        runtime.supple_model_load_on(b"cuda", bytes(tmp_path / "chain.supple"), 0, 0, ctypes.byref(model))
+        == 0
+    )
+    tensors, one = [ctypes.create_string_buffer(1024) for _ in range(2)], ctypes.c_size_t(1)
+    capsules = x.__dlpack__(), y.__dlpack__()
+    for capsule, tensor in zip(capsules, tensors, strict=True):
+        assert runtime.supple_tensor_from_dlpack(address_in(capsule), tensor) == 0
+    assert runtime.supple_run_on_stream(model, tensors[0], one, tensors[1], one, stream) == 0
+    assert not y.view.any()
+    runtime.supple_model_free(model)
+    assert_same(y.view, ON_CPU(x.view))
+
+
 def test_a_call_on_a_stream_waits_for_its_checks_alone():
     model, stream, feeds = supple.compile(encoder(), device="cuda"), new_stream(), encoder_feeds(2, 3)
     outputs = {
@@ -171,6 +191,23 @@ def test_auto_tries_both_devices_settles_and_survives_a_full_gpu():
     configure("memory", 0)
     for _ in range(5):
         assert_same(model(noise(99, 8)), ON_CPU(noise(99, 8)))
+
+
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_a_cache_stays_on_the_device_until_the_cpu_wants_it(device):
+    pairs = {"past_key": "present_key", "past_value": "present_value"}
+    models = [supple.compile(decoder(), state=pairs, device=each) for each in (device, "cpu")]
+    states = [model.new_state(capacity=1000) for model in models]
+    for step in range(7):
+        with counting("copied_bytes") as used:
+            assert_same(
+                *(
+                    model(*tokens(1, 1, step).values(), state=state)
+                    for model, state in zip(models, states, strict=True)
+                )
+            )
+    assert used["copied_bytes"] < 1000
+    assert_same(*(state["past_value"] for state in states))
 
 
 def test_a_full_device_says_what_to_do():

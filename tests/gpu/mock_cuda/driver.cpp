@@ -214,10 +214,12 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   if (!mock::is_on_device(reinterpret_cast<void*>(to), bytes)) return CUDA_ERROR_INVALID_VALUE;
+  mock::count("copied_bytes", static_cast<long>(bytes));
   return mock::enqueue(stream, 0, [=] { std::memcpy(reinterpret_cast<void*>(to), from, bytes); });
 }
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   if (!mock::is_on_device(reinterpret_cast<void*>(from), bytes)) return CUDA_ERROR_INVALID_VALUE;
+  mock::count("copied_bytes", static_cast<long>(bytes));
   return mock::enqueue(stream, 0, [=] { std::memcpy(to, reinterpret_cast<void*>(from), bytes); });
 }
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {

@@ -5,7 +5,17 @@ from math import prod
 from typing import Any
 
 from supple._native import Value, Windows, ops
-from supple.torch._rules.registry import Op, apply, equal, is_float, refuse_if, rule, where, widen
+from supple.torch._rules.registry import (
+    Op,
+    apply,
+    equal,
+    first_result_only,
+    is_float,
+    refuse_if,
+    rule,
+    where,
+    widen,
+)
 from supple.torch._sizes import Dim
 
 # With fewer, adding a product's result to its pixel costs more than computing it.
@@ -222,18 +232,45 @@ def _batch_norm(op: Op, x: Value, scale: Value | None, shift: Value | None, *set
     return [_scale_and_shift(widen(x), factor, offset, 1), *unused]
 
 
-@rule("_scaled_dot_product_flash_attention_for_cpu")
-def _attention(op: Op, query: Value, key: Value, value: Value, *settings: Any) -> list[Value]:
-    dropout, is_causal, mask, scale = settings
-    refuse_if(dropout, "it has dropout")
+def _attend(
+    op: Op, query: Value, key: Value, value: Value, is_causal: bool, mask: Value | None, scale: float | None
+) -> tuple[Value, Value]:
+    """The scores, and the result."""
     masks = [] if mask is None else [mask]
     if is_causal:
         rows = ops.along_axis(op.graph.iota(query.shape[2]), 0, 2)
         masks.append(apply("less_equal", op.graph.iota(key.shape[2]), rows))
     scores, _, result = ops.attention(query, key, value, scale, masks)
+    return scores, result
+
+
+@rule("_scaled_dot_product_flash_attention_for_cpu")
+def _attention(op: Op, query: Value, key: Value, value: Value, *settings: Any) -> list[Value]:
+    dropout, is_causal, mask, scale = settings
+    refuse_if(dropout, "it has dropout")
+    scores, result = _attend(op, query, key, value, is_causal, mask, scale)
     greatest = ops.reduce("max", scores, [-1])
     log_sum = greatest + apply("log", ops.reduce("add", apply("exp", scores - greatest), [-1]))
     return [result, op.shaped(where(equal(greatest, float("-inf")), greatest.like(0), log_sum), 1)]
+
+
+# CUDA's kernels keep more for their backward passes, in layouts of their own. Only PyTorch can give that.
+@rule("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention")
+@first_result_only
+def _attention_with_bias(op: Op, query: Value, key: Value, value: Value, *settings: Any) -> list[Value]:
+    bias, _, dropout, is_causal, *_, scale = settings
+    refuse_if(dropout, "it has dropout")
+    return [_attend(op, query, key, value, is_causal, bias, scale)[1]]
+
+
+@rule("_scaled_dot_product_flash_attention")
+@first_result_only
+def _flash_attention(op: Op, query: Value, key: Value, value: Value, *settings: Any) -> list[Value]:
+    dropout, is_causal, _, scale = settings
+    refuse_if(
+        is_causal and query.shape[2] != key.shape[2], "it is causal, with more keys than queries or fewer"
+    )
+    return _attention_with_bias(op, query, key, value, None, False, dropout, is_causal, scale)
 
 
 @rule("supple.kernel")

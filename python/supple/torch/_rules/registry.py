@@ -30,6 +30,7 @@ _DTYPES = {
         "float64",
     ]
 }
+PARTIAL_RULES: set[object] = set()
 
 
 def rule(*names: str) -> Callable[[AnyRule], AnyRule]:
@@ -42,6 +43,12 @@ def rule(*names: str) -> Callable[[AnyRule], AnyRule]:
         return function
 
     return register
+
+
+def first_result_only(function: AnyRule) -> AnyRule:
+    """Marks a rule that serves only where nothing reads its operator's other results."""
+    PARTIAL_RULES.add(function)
+    return function
 
 
 def find_rule(target: Any) -> Rule | None:
