@@ -65,7 +65,7 @@ cross:
 test: configure-tests cross .venv/installed/examples/requirements.txt
 	cmake --build build -j $(JOBS)
 	build/tests/supple_tests --gtest_brief=1
-	$(RUN) -m pytest $(ARGS)
+	$(RUN) -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # Slow: it downloads and exports the real models.
 test-models: build cross .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt
@@ -92,11 +92,13 @@ test-emulated: build cross .venv/installed/tests/requirements.txt
 	PYTHONPATH=python:tests/support $(VENV)/python -m tests.differential.emulated $(ARGS)
 
 # Every node case and 5,000 random graphs on OpenCL; then the schedules under Oclgrind and on the mock of CUDA.
-# On a real GPU: ARGS="--device cuda"
+# On a real GPU: ARGS="--device cuda". PoCL builds the many small kernels sooner if it does not optimise them.
+conform = seq $(JOBS) | $(2) PYTHONPATH=python:tests/support xargs -P $(JOBS) -I % \
+            $(VENV)/python -m tests.gpu.conformance $(1) --part %/$(JOBS) $(ARGS)
 test-gpu: configure-tests
 	cmake --build build -j $(JOBS)
-	seq $(JOBS) | PYTHONPATH=python:tests/support xargs -P $(JOBS) -I % \
-	  $(VENV)/python -m tests.gpu.conformance --schedules --nodes 1 --graphs 5000 --part %/$(JOBS) $(ARGS)
+	$(call conform,--schedules --nodes 1)
+	$(call conform,--graphs 5000,POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_METHOD=loops POCL_KERNEL_CACHE=0)
 	SUPPLE_TEST_SEEDS="0 300" build/tests/supple_tests --gtest_filter='OpenCl.*'
 	$(RUN) -m pytest -m slow tests/gpu
 

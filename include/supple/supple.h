@@ -197,8 +197,9 @@ supple_status supple_run(const supple_model* model, const supple_tensor* inputs,
 supple_status supple_run_into(const supple_model* model, const supple_tensor* inputs, size_t input_count,
                               supple_tensor* outputs, size_t output_count);
 
-/* The same, after the work that a CUDA stream has so far. NULL is the default stream, which the other calls
- * follow too. If every tensor is on the GPU, this may return before the stream has written the outputs. */
+/* The same, for a model on CUDA, after the work that a CUDA stream has so far. NULL is the default stream,
+ * which the other calls follow too. If every tensor is on the GPU, this may return before the stream has
+ * written the outputs. */
 supple_status supple_run_on_stream(const supple_model* model, const supple_tensor* inputs, size_t input_count,
                                    supple_tensor* outputs, size_t output_count, void* stream);
 

@@ -45,6 +45,10 @@ std::optional<SharedLibrary> SharedLibrary::open_cuda(const std::string& name) {
   return open(files);
 }
 
+void SharedLibrary::open_beside(const std::string& name) const {
+  if (const std::filesystem::path file = file_; file.has_parent_path()) open({file.parent_path() / name});
+}
+
 void* SharedLibrary::symbol(const char* name) const {
   if (void* found = dlsym(handle_, name)) return found;
   throw DeviceError(fmt::format("{} has no function {}: install a later version", quote(file_), name));

@@ -17,6 +17,9 @@ class SharedLibrary {
   /// NVIDIA's Python packages beside Supple's, or under /usr/local/cuda.
   static std::optional<SharedLibrary> open_cuda(const std::string& name);
 
+  /// Opens a file in the same folder, if there is one.
+  void open_beside(const std::string& name) const;
+
   /// Throws DeviceError if it has no such function.
   template <typename Function>
   Function* function(const char* name) const {

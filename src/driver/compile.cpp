@@ -117,7 +117,8 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   passes::WeightPool* shared = has_bodies(*graph) ? &pool : nullptr;
   everywhere("fold", [&](const Graph& each) { return passes::fold_constants(each, shared); });
   verify(*graph);
-  Program program = passes::fuse(*graph, options.fuse);
+  Program program =
+      passes::fuse(*graph, options.fuse, machine.gpu ? std::optional(Gpu::kMostReads) : std::nullopt);
   if (options.fuse && options.fuses_windows && !machine.gpu) passes::fuse_windows(program, machine);
   return program;
 }

@@ -34,6 +34,9 @@ std::int64_t turned(std::int64_t value, int knob);
 struct Gpu {
   enum class Dialect : std::uint8_t { OpenCl, Cuda };
 
+  /// OpenCL promises a kernel 1,024 bytes of arguments. A tensor takes 16, and sizes need the rest.
+  static constexpr size_t kMostReads = 32;
+
   Dialect dialect = Dialect::OpenCl;
   /// CUDA's compute capability: 90 for sm_90.
   int capability = 0;

@@ -21,6 +21,11 @@ using namespace primitives;  // NOLINT(google-build-using-namespace)
 /// A concatenation of no more parts than this has code for each.
 constexpr size_t kFewParts = 8;
 
+struct Limits {
+  bool across_sources;
+  std::optional<size_t> most_reads;
+};
+
 /// The statement that finishes each result of `reduction` and puts it where the chain's last node has it.
 Statement epilogue_of(const Statement& reduction, const std::vector<Value>& chain, Inliner& inliner) {
   std::vector<Dim> at = to_dims(reduction.subscripts).value();
@@ -36,8 +41,8 @@ Statement epilogue_of(const Statement& reduction, const std::vector<Value>& chai
           .indices = reduction.indices};
 }
 
-std::vector<Unit> make_units(const Graph& graph, bool across_sources, std::vector<FailureText>& failures) {
-  const Placement placement = place_values(graph, across_sources);
+std::vector<Unit> make_units(const Graph& graph, const Limits& limits, std::vector<FailureText>& failures) {
+  const Placement placement = place_values(graph, limits.across_sources, limits.most_reads);
   std::set<int> absorbed;
   for (const auto& [root, chain] : placement.epilogues) absorbed.insert(chain.front()->id);
 
@@ -74,9 +79,9 @@ std::string name_of(const std::vector<Unit>& group) {
 class ProgramBuilder {
  public:
   /// `inputs` and `outputs` are the buffers of the graph's own.
-  ProgramBuilder(const Graph& graph, bool across_sources, const std::vector<int>& inputs,
+  ProgramBuilder(const Graph& graph, const Limits& limits, const std::vector<int>& inputs,
                  std::vector<int> outputs, Program& program)
-      : graph_(graph), across_sources_(across_sources), outputs_(std::move(outputs)), program_(program) {
+      : graph_(graph), limits_(limits), outputs_(std::move(outputs)), program_(program) {
     for (size_t i = 0; i < inputs.size(); ++i) buffer_of_[graph.inputs()[i]->id] = inputs[i];
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Value value = graph.outputs()[i].value;
@@ -88,7 +93,7 @@ class ProgramBuilder {
 
   void append_steps() {
     const std::vector<std::vector<Unit>> groups =
-        stitch_rows(make_units(graph_, across_sources_, failures_), across_sources_);
+        stitch_rows(make_units(graph_, limits_, failures_), limits_.across_sources);
     for (const std::vector<Unit>& group : groups) note_reads(group);
     for (const std::vector<Unit>& group : groups) add_group(group);
     // An output that is an input, a constant or another output gets a copy of its own.
@@ -195,7 +200,7 @@ class ProgramBuilder {
         inputs[i] = body.carried.emplace_back(add_handed({declared.dtype, declared.shape}));
       }
       for (const Output& output : graph->outputs()) body.results.push_back(add_handed(output.value->type));
-      ProgramBuilder(*graph, across_sources_, inputs, body.results, program_).append_steps();
+      ProgramBuilder(*graph, limits_, inputs, body.results, program_).append_steps();
       body.end = static_cast<int>(program_.steps.size());
       step_of(value).control.value().bodies.push_back(std::move(body));
     }
@@ -280,7 +285,7 @@ class ProgramBuilder {
   }
 
   const Graph& graph_;
-  bool across_sources_;
+  Limits limits_;
   std::vector<int> outputs_;
   Program& program_;
   std::vector<std::vector<Value>> users_ = users_of(graph_);
@@ -294,7 +299,7 @@ class ProgramBuilder {
 
 }  // namespace
 
-Program fuse(const Graph& graph, bool across_sources) {
+Program fuse(const Graph& graph, bool across_sources, std::optional<size_t> most_reads) {
   Program program;
   program.requirements = graph.facts().requirements();
   std::vector<int> inputs;
@@ -308,7 +313,7 @@ Program fuse(const Graph& graph, bool across_sources) {
     outputs.push_back(program.add({ProgramBuffer::Kind::Output, output.name, output.value->type}));
     program.outputs.push_back({output.name, outputs.back()});
   }
-  ProgramBuilder(graph, across_sources, inputs, outputs, program).append_steps();
+  ProgramBuilder(graph, {across_sources, most_reads}, inputs, outputs, program).append_steps();
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const std::optional<int> input = graph.outputs()[i].takes_over)
       take_over(program, program.outputs[i], *input);

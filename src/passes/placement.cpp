@@ -134,6 +134,8 @@ class Placer {
     }
   }
 
+  void pin(int id) { pinned_[id] = true; }
+
   Placement run() {
     const std::vector<bool> live = live_nodes(graph_);
     for (const Node& node : std::views::reverse(graph_.nodes())) {
@@ -222,10 +224,31 @@ class Placer {
   Placement placement_;
 };
 
+/// The nodes to store as well, so that no formula reads more than `most` tensors.
+std::vector<int> find_cuts(const Graph& graph, const Placement& placement, size_t most) {
+  std::vector<int> cuts;
+  std::vector<std::set<int>> reads(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    std::set<int>& own = reads[node.id];
+    for (const Value& operand : node.operands) {
+      std::set<int>& theirs = reads[operand->id];
+      if (own.size() + theirs.size() >= most && theirs.size() > 1) theirs = {cuts.emplace_back(operand->id)};
+      own.insert(theirs.begin(), theirs.end());
+    }
+    if (placement.stored[node.id]) own = {node.id};
+  }
+  return cuts;
+}
+
 }  // namespace
 
-Placement place_values(const Graph& graph, bool across_sources) {
-  return Placer(graph, across_sources).run();
+Placement place_values(const Graph& graph, bool across_sources, std::optional<size_t> most_reads) {
+  Placement placement = Placer(graph, across_sources).run();
+  const std::vector<int> cuts = most_reads ? find_cuts(graph, placement, *most_reads) : std::vector<int>();
+  if (cuts.empty()) return placement;
+  Placer again(graph, across_sources);
+  for (const int id : cuts) again.pin(id);
+  return again.run();
 }
 
 }  // namespace supple::passes

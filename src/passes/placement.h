@@ -17,6 +17,7 @@ struct Placement {
 /// Stores what would otherwise be computed more than once, and what a register tile could not read where it
 /// lies.
 /// Unless `across_sources`, it also stores whatever one node of the user's model computes for another.
-Placement place_values(const Graph& graph, bool across_sources);
+/// With `most_reads`, it cuts a formula that would read more tensors than that.
+Placement place_values(const Graph& graph, bool across_sources, std::optional<size_t> most_reads = {});
 
 }  // namespace supple::passes

@@ -87,6 +87,7 @@ class Engine {
   }
 
   void run(Caller& caller, StepCounters counters, std::atomic<abi::Word>& draws, int threads) {
+    if (loaded_) devices::refuse_after_fork();
     std::forward_list<Tensor> copies;
     // A call that fails is dropped, since its memory may have grown out of all proportion.
     std::unique_ptr<Call> call = idle_.take();
@@ -170,6 +171,7 @@ struct Model::State {
     }
     for (size_t i = 0; i < code().artifact.outputs.size(); ++i)
       place = std::max(place, caller.output_device(i));
+    if (!place.is_gpu() && caller.stream()) place = {DeviceName::Kind::Cuda};
     if (!place.is_gpu()) return run_on_fastest(caller, elements);
     const auto there = std::ranges::find(engines, place, &Engine::device);
     (there == engines.end() ? engines.back() : *there).run(caller, counters, draws, threads);

@@ -139,6 +139,9 @@ CASES = {
         sizes("n", 1, 45),
         sizes("n", 7000),
     ),
+    "few columns as rows": Case(
+        build("float[k, m] x, float[k, n] w", "y = Gemm<transA=1>(x, w)"), sizes("kmn", (130, 5, 9))
+    ),
     "one row": Case(build("float[1, 600] x", "y = MatMul(x, w)", w=weight(600, 50)), [{}]),
     "doubles": Case(
         build("double[m, k] x, double[k, 20] w", "y = MatMul(x, w)"), sizes("mk", (70, 19)), tolerance=1e-13

@@ -44,6 +44,17 @@ def test_warps_and_tensor_cores_on_the_mock():
     assert result.stdout == "5 of 5 pass on cuda\n"
 
 
+def test_graphs_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("SUPPLE_CUDA_GRAPHS", "0")
+    script = """
+from tests.gpu.mock_cuda.checks import *
+model = supple.compile(CHAIN, device="cuda")
+for _ in range(4):
+    model(noise(2, 8))
+print(count("launches"), count("graph_launches"))"""
+    assert run_on_mock("-c", script).stdout == "32 0\n"
+
+
 def test_the_runtime_on_the_mock():
     assert (
         " passed"

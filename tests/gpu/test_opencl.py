@@ -30,7 +30,7 @@ def test_each_schedule_agrees_with_the_cpu(name):
 
 
 def test_a_sample_of_node_cases_and_random_graphs():
-    assert run_python("-m", "tests.gpu.conformance", "--nodes", 40, "--graphs", 8).stdout.endswith(
+    assert run_python("-m", "tests.gpu.conformance", "--nodes", 50, "--graphs", 6).stdout.endswith(
         "pass on opencl\n"
     )
 
@@ -177,6 +177,15 @@ def test_the_command_lists_devices_and_runs_on_one(command):
     assert "reqd_work_group_size" in command.text(
         "explain", "encoder.onnx", "--device=opencl", "--stage=source"
     )
+
+
+def test_a_long_sum_keeps_within_the_arguments_that_opencl_promises(command):
+    names = [f"x{number}" for number in range(100)]
+    source = build(", ".join(f"float[n] {name}" for name in names), f"y = Sum({', '.join(names)})")
+    text = command.text("explain", command.save(source), "--target=opencl", "--stage=source")
+    heads = [line for line in text.splitlines() if line.startswith("supple_kernel_")]
+    assert 0 < max(8 * (head.count(",") + 1) for head in heads) <= 1024
+    assert supple.compile(source, device="opencl")(*np.ones((100, 3), np.float32)).tolist() == [100] * 3
 
 
 def test_a_bert_layer_takes_seven_launches(tmp_path):

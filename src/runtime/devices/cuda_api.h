@@ -24,6 +24,7 @@ constexpr Status kNoDevice = 100;
 constexpr Status kInvalidImage = 200;
 constexpr Status kNoBinaryForGpu = 209;
 constexpr Status kUnsupportedPtx = 222;
+constexpr Status kCaptureInvalidated = 901;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr unsigned kStreamNonBlocking = 1;

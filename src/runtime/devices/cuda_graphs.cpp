@@ -1,6 +1,7 @@
 #include "runtime/devices/cuda_graphs.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace supple::devices::cuda {
 namespace {
@@ -13,6 +14,12 @@ constexpr size_t kMostEntries = 1024;
 /// Recording costs about as much as a few calls, so launches must first recur unchanged this often.
 constexpr int kCalmCalls = 2;
 
+bool are_turned_off() {
+  static const char* const kSetting = std::getenv("SUPPLE_CUDA_GRAPHS");
+  static const bool kAreOff = kSetting != nullptr && std::string_view(kSetting) == "0";
+  return kAreOff;
+}
+
 }  // namespace
 
 void GraphCache::launch(const LaunchList& list, Launches launches, Stream* stream) {
@@ -20,7 +27,7 @@ void GraphCache::launch(const LaunchList& list, Launches launches, Stream* strea
   const auto start_until = [&](size_t end) {
     for (; next < end; ++next) start_(list, launches[next], stream);
   };
-  if (launches.size() < kFewestLaunches) return start_until(launches.size());
+  if (launches.size() < kFewestLaunches || are_turned_off()) return start_until(launches.size());
   Entry& entry = entry_for(list, launches);
   note_moves(entry, list, launches);
   if (entry.runs.empty() && entry.calm_calls >= kCalmCalls) record(entry, list, launches);
@@ -103,6 +110,8 @@ GraphExec* GraphCache::capture(const LaunchList& list, Launches launches) {
   Graph* recorded = nullptr;
   const Status status = driver().end_capture.call(recorder_, &recorded);
   const Owned<Graph, &Driver::destroy_graph> graph(recorded, {context_});
+  // Another thread has waited for the whole device.
+  if (status == kCaptureInvalidated) return nullptr;
   if (failure) std::rethrow_exception(failure);
   check(status, driver().end_capture.name);
   GraphExec* executable = nullptr;

@@ -58,7 +58,6 @@ DeviceCall::DeviceCall(const Code& code, const Loaded& loaded, std::atomic<Word>
 }
 
 void DeviceCall::run(Caller& caller, StepCounters counters) {
-  refuse_after_fork();
   caller_ = &caller;
   counters_ = counters;
   host_outputs_.begin_call();

@@ -147,8 +147,10 @@ class OpenClProgram final : public Program {
         device_(opencl_devices().at(info.name.index)),
         context_(opencl_context(info.name.index)) {
     if (code.needs_doubles && device_.text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") == std::string::npos) {
-      throw DeviceError(fmt::format("the model computes in float64, which {} ({}) lacks: use device=\"cpu\"",
-                                    info.name.str(), info.model));
+      throw DeviceError(
+          fmt::format("the model has float64 tensors, or operators that compute in it, which {} ({}) lacks: "
+                      "use device=\"cpu\"",
+                      info.name.str(), info.model));
     }
     if (!code.kernels.empty()) build();
   }

@@ -2,12 +2,21 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "loop/barriers.h"
 
 namespace supple::schedule::gpu {
 
 using Kind = loop::Buffer::Kind;
+
+int64_t shared_bytes_of(const loop::Function& function) {
+  int64_t bytes = 0;
+  for (const loop::Buffer& buffer : function.buffers) {
+    if (buffer.kind == Kind::Shared) bytes += buffer.count.constant_term() * size_of(buffer.dtype);
+  }
+  return bytes;
+}
 
 Launcher::Launcher(const Kernel& kernel, PlanBuilder& plan) : plan_(plan), gpu_(plan.machine.gpu.value()) {
   for (const auto* tensors : {&kernel.inputs, &kernel.outputs, &kernel.temporaries}) {
@@ -22,6 +31,8 @@ void Launcher::launch(const std::function<void(loop::Builder&)>& body, Role role
   loop::Function function{.buffers = buffers_, .sizes = {}, .body = {}, .role = role};
   loop::Builder builder(function);
   body(builder);
+  SUPPLE_CHECK(shared_bytes_of(function) <= gpu_.shared_bytes,
+               "a block needs more shared memory than it may have");
   loop::insert_barriers(function, exchanged);
 
   std::set<std::string> read;

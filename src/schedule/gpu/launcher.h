@@ -4,6 +4,9 @@
 
 namespace supple::schedule::gpu {
 
+/// What the Shared buffers that a function has so far take.
+int64_t shared_bytes_of(const loop::Function& function);
+
 /// Adds the launches of one kernel to a plan.
 class Launcher {
  public:

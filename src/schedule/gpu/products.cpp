@@ -123,9 +123,11 @@ class ProductWriter {
   void finish(Sums& sums) {
     constexpr int kPassBytes = 8192;
     const DType dtype = contraction_.nest.term->dtype;
-    const int rows =
-        std::min(kPassBytes / std::max(size_of(dtype), 4) / tile_.columns / tile_.slices, tile_.rows);
-    PanelLayout passed = {dtype, rows * tile_.slices, tile_.columns, true};
+    const int64_t room = gpu_.shared_bytes - shared_bytes_of(builder_.function());
+    int rows = std::min(kPassBytes / std::max(size_of(dtype), 4) / tile_.columns / tile_.slices, tile_.rows);
+    const auto layout = [&] { return PanelLayout{dtype, rows * tile_.slices, tile_.columns, true}; };
+    while (rows > 1 && layout().count() * size_of(dtype) > room) rows /= 2;
+    PanelLayout passed = layout();
     passed.buffer = builder_.declare_shared("results", dtype, passed.count());
     const int run = sums.column_run();
     builder_.repeat("pass", tile_.rows / rows, [&](const Dim& pass) {

@@ -40,7 +40,13 @@ const Nvrtc& nvrtc() {
           "compiling for CUDA needs NVRTC 12 or 13: pip install nvidia-cuda-nvrtc, or set CUDA_HOME to a "
           "CUDA toolkit");
     }
-    return Nvrtc{*library};
+    Nvrtc found{*library};
+    // It opens this part of itself by its bare name, which the system's loader may not find.
+    int major = 0;
+    int minor = 0;
+    if (found.version.call(&major, &minor) == 0)
+      library->open_beside(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+    return found;
   }();
   return kFunctions;
 }

@@ -27,8 +27,9 @@ ON_CPU = supple.compile(CHAIN)
 
 @pytest.fixture(autouse=True)
 def usual_settings():
-    for name, value in [("memory", 1 << 30), ("fail_at", 0), ("library_cost", 0), ("skips_kernels", 0)]:
-        configure(name, value)
+    configure("memory", 1 << 30)
+    for name in ["fail_at", "library_cost", "skips_kernels", "spoils_captures"]:
+        configure(name, 0)
     yield
     assert count("contexts") == 0
 
@@ -75,6 +76,15 @@ def test_a_repeated_shape_is_one_graph_one_wait_and_no_allocation():
     # The arena moves.
     for rows in [300, 5, 5, 5, 5]:
         assert_same(model(noise(rows, 8)), ON_CPU(noise(rows, 8)))
+
+
+def test_a_capture_that_another_thread_spoils_costs_only_the_graph():
+    configure("spoils_captures", 1)
+    model = supple.compile(CHAIN, device="cuda")
+    with counting("launches", "graph_launches") as used:
+        for _ in range(4):
+            assert_same(model(noise(5, 8)), ON_CPU(noise(5, 8)))
+    assert used == {"launches": 5 * STEPS, "graph_launches": 0}
 
 
 def test_the_graphs_are_bounded():

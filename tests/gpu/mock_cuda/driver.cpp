@@ -280,7 +280,8 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   const CUgraph_st captured = stream->captured.value();
   stream->captured.reset();
-  return make(graph, "graphs", captured);
+  return mock::setting("spoils_captures", 0) != 0 ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+                                                  : make(graph, "graphs", captured);
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
