@@ -65,7 +65,7 @@ cross:
 test: configure-tests cross .venv/installed/examples/requirements.txt
 	cmake --build build -j $(JOBS)
 	build/tests/supple_tests --gtest_brief=1
-	$(RUN) -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(RUN) -m pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Slow: it downloads and exports the real models.
 test-models: build cross .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt

@@ -51,7 +51,7 @@ def test_no_shape_compiles_anything():
     after = supple.stats()
     assert after["compilations"] == before["compilations"] + 1
     assert after["compiled_ops"] > before["compiled_ops"]
-    assert (after["cache_hits"], after["fallback_ops"]) == (before["cache_hits"], {})
+    assert (after["cache_hits"], after["fallback_ops"]) == (before["cache_hits"], before["fallback_ops"])
     for batch, length in [(1, 1), (0, 3), (2, 0), (1, 257), (7, 13), (16, 64)]:
         feeds = encoder_feeds(batch, length)
         assert_encodes(model.run(feeds), feeds)

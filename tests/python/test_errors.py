@@ -109,7 +109,7 @@ def test_unknown_precisions(precision):
         ({"threads": 0}, "threads"),
         ({"threads": 1.5}, "threads"),
         ({"target": "vax"}, "vax"),
-        ({"target": None}, "target"),
+        ({"target": 3}, "target"),
         ({"shapes": "1, 2"}, "shapes"),
         ({"shapes": {"z": "1, 2"}}, '"z"'),
         ({"shapes": {"x": "1"}}, '"x"'),
