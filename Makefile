@@ -93,8 +93,9 @@ test-emulated: build cross .venv/installed/tests/requirements.txt
 
 # Every node case and 5,000 random graphs on OpenCL; then the schedules under Oclgrind and on the mock of CUDA.
 # On a real GPU: ARGS="--device cuda". PoCL builds the many small kernels sooner if it does not optimise them.
-conform = seq $(JOBS) | $(2) PYTHONPATH=python:tests/support xargs -P $(JOBS) -I % \
-            $(VENV)/python -m tests.gpu.conformance $(1) --part %/$(JOBS) $(ARGS)
+# It never unmaps one, and a process can map only some 13,000, so the work goes in parts.
+conform = seq 20 | $(2) PYTHONPATH=python:tests/support xargs -P $(JOBS) -I % \
+            $(VENV)/python -m tests.gpu.conformance $(1) --part %/20 $(ARGS)
 test-gpu: configure-tests
 	cmake --build build -j $(JOBS)
 	$(call conform,--schedules --nodes 1)

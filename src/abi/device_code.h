@@ -33,6 +33,11 @@ struct DeviceKernel {
   std::string assembly = {};
 };
 
+/// No name starts with another, or Oclgrind would charge one kernel with the other's local memory.
+inline std::string device_kernel_name(size_t number) {
+  return abi::kKernelSymbolPrefix + std::to_string(number) + "_";
+}
+
 struct DeviceCode {
   DeviceName::Kind kind = DeviceName::Kind::OpenCl;
   /// CUDA's compute capability: 90 for sm_90.

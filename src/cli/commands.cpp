@@ -58,10 +58,10 @@ Bundle open_compiled(const Arguments& arguments) {
                     quote(arguments.model), given.empty() ? "stage" : given[0].first));
   }
   std::vector<std::string> targets;
-  for (const std::string& target : arguments.targets)
-    targets.push_back(find_machine(resolve_target(target)).full_name());
+  for (const std::string& target : resolve_targets(arguments.targets))
+    targets.push_back(find_machine(target).full_name());
   const Bundle bundle = open_bundle(arguments.model);
-  return targets.empty() ? bundle : bundle.only(targets, available_threads());
+  return arguments.targets.empty() ? bundle : bundle.only(targets, available_threads());
 }
 
 /// MODEL as ONNX. Throws if the command would write over its external data.
@@ -99,8 +99,7 @@ CompileOptions compile_options(const Arguments& arguments) {
   const BuildOptions given = build_options(arguments);
   CompileOptions options = given.compile;
   options.dump_stage = arguments.stage;
-  options.target = given.targets.empty() ? targets_for(given.device.value_or(DeviceName())).front()
-                                         : resolve_target(given.targets[0]);
+  options.target = resolve_targets(given.targets, given.device).front();
   return options;
 }
 
@@ -114,9 +113,8 @@ Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
 void check_output(const Arguments& arguments, const EmitOptions& emitting) {
   if (is_compiled(arguments.model)) return;
   std::vector<std::string> architectures;
-  for (const std::string& target : arguments.targets)
-    architectures.push_back(find_machine(resolve_target(target)).architecture);
-  if (architectures.empty()) architectures.push_back(find_machine("host").architecture);
+  for (const std::string& target : resolve_targets(arguments.targets))
+    architectures.push_back(find_machine(target).architecture);
   check_emit(architectures, arguments.output, emitting);
 }
 

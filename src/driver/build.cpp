@@ -34,8 +34,7 @@ void add_pair(std::map<std::string, std::string>& pairs, const std::string& text
 
 /// With its targets checked, and each of them once.
 BuildOptions completed(BuildOptions options) {
-  if (options.targets.empty()) options.targets = targets_for(options.device.value_or(DeviceName()));
-  for (std::string& target : options.targets) target = resolve_target(target);
+  options.targets = resolve_targets(options.targets, options.device);
   std::set<std::string> seen;
   std::erase_if(options.targets, [&](const std::string& target) {
     return !seen.insert(find_machine(target).full_name()).second;

@@ -28,8 +28,14 @@ std::vector<std::string> targets_for(DeviceName device) {
   return targets;
 }
 
-std::string resolve_target(const std::string& target) {
-  return target == "cuda" ? targets_for({DeviceName::Kind::Cuda}).front() : target;
+std::vector<std::string> resolve_targets(std::vector<std::string> targets, std::optional<DeviceName> device) {
+  const DeviceName wanted = device.value_or(DeviceName());
+  if (targets.empty() || targets == std::vector<std::string>{"host"}) return targets_for(wanted);
+  const DeviceName cuda = wanted.kind == DeviceName::Kind::Cuda ? wanted : DeviceName{DeviceName::Kind::Cuda};
+  for (std::string& target : targets) {
+    if (target == "cuda") target = targets_for(cuda).front();
+  }
+  return targets;
 }
 
 }  // namespace supple

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,9 @@ namespace supple {
 /// missing.
 std::vector<std::string> targets_for(DeviceName device);
 
-/// "cuda" becomes the target of the first CUDA device. Any other stays as it is.
-std::string resolve_target(const std::string& target);
+/// The targets as a user gave them, in the terms of `find_machine`. None, or "host" alone, means those of
+/// `device`, and "cuda" that of the first CUDA device unless `device` is another.
+std::vector<std::string> resolve_targets(std::vector<std::string> targets,
+                                         std::optional<DeviceName> device = {});
 
 }  // namespace supple

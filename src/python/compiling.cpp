@@ -36,8 +36,7 @@ struct Options : BuildOptions {
 void tune(const Graph* graph, const Options& options) {
   if (graph == nullptr || options.tuning_seconds <= 0) return;
   CompileOptions compile = options.compile;
-  compile.target = options.targets.empty() ? targets_for(options.device.value_or(DeviceName())).front()
-                                           : resolve_target(options.targets[0]);
+  compile.target = resolve_targets(options.targets, options.device).front();
   tools::Tuned tuned = tools::tune(
       *graph, compile,
       {.seconds = options.tuning_seconds, .threads = options.loading.threads, .trusts_records = true});

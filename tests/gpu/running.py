@@ -48,7 +48,7 @@ def report(*arguments):
 def spills(path, target, *flags):
     """Compiles a model with NVRTC. For each kernel, the bytes that it stores on its stack."""
     text = report("explain", path, "--target", target, "--stage", "assembly", *flags)["text"]
-    found = re.findall(r"properties for (supple_kernel_\d+)\s.*?(\d+) bytes spill stores", text, re.DOTALL)
+    found = re.findall(r"properties for (supple_kernel_\d+)_\s.*?(\d+) bytes spill stores", text, re.DOTALL)
     assert len(found) == text.count(".entry supple_kernel_") > 0
     return {name: int(count) for name, count in found}
 

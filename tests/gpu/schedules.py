@@ -142,6 +142,16 @@ CASES = {
     "few columns as rows": Case(
         build("float[k, m] x, float[k, n] w", "y = Gemm<transA=1>(x, w)"), sizes("kmn", (130, 5, 9))
     ),
+    "a dozen kernels": Case(
+        build(
+            "float[m, 72] x",
+            "a = MatMul(x, u) b = MatMul(a, v) y = MatMul(b, w)",
+            u=weight(72, 80),
+            v=weight(80, 88),
+            w=weight(88, 96),
+        ),
+        sizes("m", 2),
+    ),
     "one row": Case(build("float[1, 600] x", "y = MatMul(x, w)", w=weight(600, 50)), [{}]),
     "doubles": Case(
         build("double[m, k] x, double[k, 20] w", "y = MatMul(x, w)"), sizes("mk", (70, 19)), tolerance=1e-13
@@ -164,7 +174,7 @@ CASES = {
         sizes("nhw", (2, 80, 77)),
     ),
     "first convolution": Case(
-        convolution(3, (16, 3, 7, 7), "pads=[3, 3, 3, 3], strides=[2, 2]"),
+        convolution(3, (32, 3, 7, 7), "pads=[3, 3, 3, 3], strides=[2, 2]"),
         sizes("nhw", (1, 13, 9)),
         sizes("nhw", (1, 224, 225)),
     ),

@@ -14,6 +14,7 @@ from tests.onnx.official_cases import passing_cases
     ("name", "target", "flags"),
     [
         ("convolution", "cuda:sm_80", []),
+        ("first convolution", "cuda:sm_90", ["--precision=float16"]),
         ("attention", "cuda:sm_90", []),
         ("layer norm", "cuda:sm_90", []),
         ("best few", "cuda:sm_80", []),

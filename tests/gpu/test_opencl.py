@@ -21,7 +21,7 @@ WITH_PATH = ["/usr/bin/env", "PATH=/usr/bin"]
 
 @pytest.fixture(scope="module")
 def model():
-    return supple.compile(encoder(), device="opencl")
+    return supple.compile(encoder(), device="opencl", target="host")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -142,7 +142,7 @@ def test_a_forked_child_is_refused_and_does_not_hang(model):
         ({"device": "gpu"}, supple.InputError, 'unknown device "gpu"'),
         ({"device": "opencl:-1"}, supple.InputError, "unknown device"),
         ({"device": 0}, supple.InputError, "device must be"),
-        ({"device": "opencl", "target": "host"}, supple.DeviceError, "no code for opencl:0"),
+        ({"device": "opencl", "target": "x86-64"}, supple.DeviceError, "no code for opencl:0"),
         ({"device": "opencl", "tune": True}, supple.UnsupportedError, "only code for a CPU can be tuned"),
         ({"target": "cuda:sm_12"}, supple.InputError, "cannot compile for sm_12: choose one of .*sm_80"),
     ],

@@ -71,7 +71,7 @@ class CudaProgram final : public Program {
          is_native ? static_cast<const void*>(kernel.binary.data()) : kernel.assembly.c_str());
     modules_.push_back({module, {context}});
     cuda::Function* found = nullptr;
-    call(driver().find_function, &found, module, (abi::kKernelSymbolPrefix + std::to_string(number)).c_str());
+    call(driver().find_function, &found, module, device_kernel_name(number).c_str());
     return functions_[number] = found;
   }
 

@@ -103,7 +103,7 @@ class OpenClQueue final : public Queue {
     for (const LaunchList::Launch& each : std::span(list.launches).subspan(first, last - first)) {
       auto& kernel = kernels_[each.kernel];
       if (!kernel) {
-        const std::string name = abi::kKernelSymbolPrefix + std::to_string(each.kernel);
+        const std::string name = device_kernel_name(each.kernel);
         kernel.reset(create_opencl(opencl().create_kernel, program_, name.c_str()));
       }
       set_arguments(kernel.get(), code_.kernels[each.kernel].buffers, list.words_of(each));

@@ -40,6 +40,9 @@ std::optional<DType> tensor_core_type(const Contraction& contraction, const Gpu&
   if (!gpu.has_tensor_cores() || !is_sum_of_products(contraction) ||
       contraction.nest.term->dtype != DType::F32)
     return std::nullopt;
+  // Gathering windows one element at a time sets the pace, and takes more registers than those tiles leave.
+  if (!contraction.taps.empty() && choose_width({contraction.left}, contraction.depth, gpu) == 1)
+    return std::nullopt;
   return gpu.rounds_operands || half_of(contraction.left) == half ? half : std::nullopt;
 }
 

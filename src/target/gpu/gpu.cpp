@@ -42,7 +42,7 @@ Code generate(std::vector<loop::Version>& versions, const Gpu& gpu, int threads)
     if (kernel.role == DeviceKernel::Role::LibraryProduct) {
       kernel.dtype = function.buffers[0].dtype;
     } else {
-      sources[number] = print_kernel(function, abi::kKernelSymbolPrefix + std::to_string(number), gpu);
+      sources[number] = print_kernel(function, device_kernel_name(number), gpu);
       function.formulas = sources[number].formulas;
       kernel.can_fail = sources[number].can_fail;
     }
