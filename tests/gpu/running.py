@@ -11,7 +11,8 @@ from command import PROGRAM
 
 ROOT = Path(__file__).parents[2]
 MOCK = ROOT / "build/tests/mock-cuda"
-OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes", "--check-api", "--local-mem-size", "32768"]
+OCLGRIND = ["oclgrind", "--check-api", "--local-mem-size", "32768", "--global-mem-size", str(1 << 30)]
+RACES = ["--data-races", "--uniform-writes"]
 
 
 def run_python(*arguments, wrapper=(), **variables):
@@ -23,7 +24,7 @@ def run_python(*arguments, wrapper=(), **variables):
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 0, result.stdout[-5000:] + result.stderr[-5000:]
+    assert result.returncode == 0, f"{result.returncode}: {result.stdout[-5000:]}{result.stderr[-5000:]}"
     return result
 
 
@@ -32,9 +33,9 @@ def run_on_mock(*arguments):
     return run_python(*arguments, LD_LIBRARY_PATH=str(MOCK / "lib"), CUDA_HOME=str(MOCK))
 
 
-def run_on_oclgrind(*arguments, **variables):
+def run_on_oclgrind(*arguments, finds_races=True, **variables):
     """Oclgrind reports a race or a bad access, and goes on."""
-    result = run_python(*arguments, wrapper=OCLGRIND, **variables)
+    result = run_python(*arguments, wrapper=OCLGRIND + RACES * finds_races, **variables)
     assert re.sub(r"\d+ warnings? generated.\n", "", result.stderr) == "", result.stderr[:5000]
     return result
 

@@ -34,11 +34,13 @@ def test_one_compilation_serves_every_shape(name, exporter):
     check(name, exporter, SIZES[name])
 
 
-@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize("name", [*SIZES, "llama-small"])
 def test_oclgrind_finds_no_race_or_bad_access(name):
-    run_on_oclgrind(
-        "-c", f"from tests.models.test_gpu import *; check({name!r}, 'torchscript', SIZES[{name!r}][:1])"
-    )
+    zoo.model_path(name)  # The exporter does not run under Oclgrind.
+    sizes = SIZES[name][0] if name in SIZES else Sizes(1, 3, 2)
+    script = f"from tests.models.test_gpu import *; check({name!r}, 'torchscript', [{sizes!r}])"
+    # To follow races in distilgpt2's memory takes over 20 GB, so a smaller decoder stands in for that.
+    run_on_oclgrind("-c", script, finds_races=name != "distilgpt2")
 
 
 @pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90"])
