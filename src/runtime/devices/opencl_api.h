@@ -12,9 +12,10 @@ namespace supple::devices {
 /// The OpenCL loader.
 struct OpenCl {
   SharedLibrary library;
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SUPPLE_IMPORT(member, name) \
   Imported<decltype(name)> member { library, #name }
+  // NOLINTEND(bugprone-macro-parentheses)
   SUPPLE_IMPORT(platforms, clGetPlatformIDs);
   SUPPLE_IMPORT(devices, clGetDeviceIDs);
   SUPPLE_IMPORT(device_info, clGetDeviceInfo);
