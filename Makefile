@@ -15,7 +15,7 @@ RUNTIME_PACKAGES := libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libpolly-22-dev libisl-dev \
                   libzstd-dev zlib1g-dev $(RUNTIME_PACKAGES)
 CROSS_PACKAGES := g++-aarch64-linux-gnu cmake ninja-build $(RUNTIME_PACKAGES)
-TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1 oclgrind pkgconf qemu-user
+TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1 oclgrind pkgconf qemu-user openmpi-bin
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 # Debian's own Python comes without its headers and without venv.
@@ -39,7 +39,8 @@ test-gpu gpu-check: export CUDA_HOME ?= $(wildcard $(CURDIR)/.venv/lib/*/site-pa
 
 .PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
         footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
-        configure-address operators-page cross test-emulated test-op-db fuzz-kernels test-kernels test-gpu gpu-check
+        configure-address operators-page cross test-emulated test-op-db fuzz-kernels test-kernels test-gpu gpu-check \
+        digits fine-tune test-gradients
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
@@ -53,6 +54,12 @@ demo: build .venv/installed/examples/requirements.txt
 # The first run exports distilgpt2, which needs PyTorch.
 generate: build .venv/installed/examples/requirements.txt .venv/installed/benchmarks/requirements.txt
 	PYTHONPATH=$(CURDIR)/python:$(CURDIR) $(VENV)/python examples/generate.py $(ARGS)
+
+digits: build .venv/installed/examples/requirements.txt
+	$(RUN) examples/digits.py $(ARGS)
+
+fine-tune: build .venv/installed/examples/requirements.txt
+	$(RUN) examples/fine_tune.py $(ARGS)
 
 # The runtime and the runner for AArch64. With their stubs, this checkout emits libraries and executables for it.
 cross:
@@ -138,6 +145,12 @@ test-kernels: configure-tests
 	cmake --build build -j $(JOBS) --target supple_tests
 	SUPPLE_TEST_SEEDS="$(or $(SUPPLE_TEST_SEEDS),0 1000)" build/tests/supple_tests --gtest_filter='RandomKernels.*'
 
+# The gradients of 2,000 random graphs and 200 random kernels, against finite differences.
+test-gradients: configure-tests
+	cmake --build build -j $(JOBS) --target supple_tests
+	SUPPLE_TEST_SEEDS="0 2000" build/tests/supple_tests --gtest_filter='RandomGradients.OfGraphs*'
+	SUPPLE_TEST_SEEDS="0 200" build/tests/supple_tests --gtest_filter='RandomGradients.OfKernels*'
+
 build-address/corpus: | build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.fuzz.seeds $@
 
@@ -149,7 +162,7 @@ test-op-db: build .venv/installed/tests/requirements.txt
 operators-page: build .venv/installed/tests/requirements.txt
 	$(RUN) -m tests.onnx.operators_page
 
-bench: build .venv/installed/benchmarks/requirements.txt
+bench: build .venv/installed/benchmarks/requirements.txt .venv/installed/examples/requirements.txt
 	$(RUN) -m benchmarks.run $(ARGS)
 
 footprint: build .venv/installed/benchmarks/requirements.txt

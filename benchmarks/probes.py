@@ -18,7 +18,7 @@ def _load_cold(engine: str, path: Path, threads: int) -> engines.Runner:
     return engines.load_onnxruntime(path, threads)
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     """Linux's own counters, because `getrusage` carries the parent's peak over into a new process."""
     match = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
     assert match, f"/proc/self/status has no {field}"
@@ -37,14 +37,14 @@ def load_seconds(engine: str, path: Path, threads: int) -> float:
 
 
 def load_seconds_and_peak(engine: str, path: Path, threads: int) -> tuple[float, int]:
-    return load_seconds(engine, path, threads), _status_bytes("VmHWM")
+    return load_seconds(engine, path, threads), status_bytes("VmHWM")
 
 
 def peak_bytes(engine: str, path: Path, threads: int, feeds: zoo.Feeds) -> int:
     runner = _load_cold(engine, path, threads)
     for _ in range(3):
         runner(feeds)
-    return _status_bytes("VmHWM")
+    return status_bytes("VmHWM")
 
 
 def resident_bytes_over_shapes(
@@ -58,5 +58,5 @@ def resident_bytes_over_shapes(
         batch, length = random.integers(1, [largest.batch, largest.length], endpoint=True).tolist()
         runner(zoo.make_feeds(model, zoo.Sizes(batch, length, padded=True), seed=count))
         if count in checkpoints:
-            resident.append(_status_bytes("VmRSS"))
+            resident.append(status_bytes("VmRSS"))
     return resident

@@ -31,6 +31,12 @@ def _measure_pytorch(settings: Settings) -> Report:
     return measure_pytorch(settings)
 
 
+def _measure_training(settings: Settings) -> Report:
+    from benchmarks.training import measure_training
+
+    return measure_training(settings)
+
+
 _PARTS: dict[str, Callable[[Settings], Report]] = {
     "speed": measure_speed,
     "siblings": measure_siblings,
@@ -44,6 +50,7 @@ _PARTS: dict[str, Callable[[Settings], Report]] = {
     "subgraphs": measure_subgraphs,
     "kernels": measure_kernels,
     "pytorch": _measure_pytorch,
+    "training": _measure_training,
 }
 _ROW_KEYS = {
     "speed": [row.key for row in ROWS],

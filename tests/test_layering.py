@@ -19,6 +19,7 @@ MAY_INCLUDE = {
     "ops": ["graph"],
     "reference": ["graph"],
     "language": ["ops", "poly"],
+    "gradient": ["language"],
     "onnx": ["language", "reference", "abi"],
     "passes": ["ops", "reference", "machine", "poly"],
     "loop": ["kernel", "machine"],
@@ -29,13 +30,14 @@ MAY_INCLUDE = {
     "target/gpu": ["loop", "abi"],
     "runtime": ["abi"],
     "api": ["runtime"],
-    "driver": ["onnx", "passes", "schedule", "host", "target/cpu", "target/gpu", "api"],
+    "driver": ["onnx", "gradient", "passes", "schedule", "host", "target/cpu", "target/gpu", "api"],
+    "training": ["driver"],
     "tools/calls": ["runtime"],
     "tools": ["driver", "tools/calls"],
     "runner": ["tools/calls"],
     "stubs": ["runner"],
     "cli": ["tools", "runner"],
-    "python": ["tools"],
+    "python": ["tools", "training"],
 }
 
 # The only folders that may see each library.
@@ -45,7 +47,7 @@ LIBRARY_HOMES = {
     "lld": ["target/cpu"],
     "isl": ["poly"],
     "protozero": ["onnx", "abi"],
-    "nlohmann": ["driver", "tools/calls"],
+    "nlohmann": ["driver", "training", "tools/calls"],
     "CL": ["runtime"],
     "CLI": ["runner"],
     "nanobind": ["python"],

@@ -6,8 +6,11 @@ from typing import Any
 from supple import _native, capi
 from supple._compile import Device, Stats, compile, devices, kernel, load, stats
 from supple._errors import DeviceError, Error, InputError, ModelError, UnsupportedError
+from supple._grad import grad
 from supple._kernel import Kernel
+from supple._losses import CrossEntropy
 from supple._model import Model
+from supple._optimizers import SGD, Adam, AdamW
 from supple._ort_value import IOBinding, OrtValue
 from supple._providers import (
     disable_telemetry_events,
@@ -31,10 +34,15 @@ from supple._session_options import (
 )
 from supple._signature import TensorSpec
 from supple._state import State
+from supple._trainer import Trainer
 
 __version__: str = _native.version
 
 __all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
+    "CrossEntropy",
     "Device",
     "DeviceError",
     "Error",
@@ -55,6 +63,7 @@ __all__ = [
     "State",
     "Stats",
     "TensorSpec",
+    "Trainer",
     "UnsupportedError",
     "__version__",
     "capi",
@@ -66,6 +75,7 @@ __all__ = [
     "get_build_info",
     "get_device",
     "get_version_string",
+    "grad",
     "kernel",
     "load",
     "preload_dlls",

@@ -12,6 +12,7 @@ from supple._counters import fallback_counts
 from supple._engine import build_engine, engine_of
 from supple._errors import UnsupportedError
 from supple._kernel import Kernel
+from supple._lineage import Lineage
 from supple._model import Model
 from supple._options import check_options
 from supple._sources import ModelLike, encode_path, kernel_text, origin_of
@@ -84,7 +85,7 @@ def compile(
         InputError: An argument is wrong.
         DeviceError: There is no such device, or this CPU cannot run code for `target`.
     """
-    options = check_options(
+    keywords = dict(  # noqa: C408
         device=device,
         cublas=cublas,
         threads=threads,
@@ -99,13 +100,16 @@ def compile(
         fuse_windows=fuse_windows,
         tune=tune,
     )
+    options = check_options(**keywords)
     if hasattr(model, "graph_signature") and type(model).__module__.startswith("torch."):
         from supple.torch._exported import Program  # Only now, since it imports PyTorch.
 
         if shapes is not None:
             raise UnsupportedError(f"shapes={shapes!r} is not supported: only None is")
         return Program(model).standalone(options)
-    return Model(build_engine(origin_of(model).open(), options))
+    origin = origin_of(model)
+    engine = build_engine(origin.open(), options)
+    return Model(engine, Lineage(origin.settled(), keywords, engine.source_digest))
 
 
 def kernel(source: str | bytes | os.PathLike[str], **options: Any) -> Kernel:
@@ -119,7 +123,9 @@ def kernel(source: str | bytes | os.PathLike[str], **options: Any) -> Kernel:
         ModelError: The kernel has a mistake. The message gives its line and column.
     """
     text = kernel_text(source)
-    return Kernel(compile(_native.kernel_model(text), **options)._engine, text.decode(errors="replace"))
+    return Kernel(
+        compile(_native.kernel_model(text), **options)._engine, text.decode(errors="replace"), options
+    )
 
 
 def load(

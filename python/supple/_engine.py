@@ -51,6 +51,7 @@ class Engine:
         self.signature = signature
         self.options = options
         self.general = general
+        self.source_digest: bytes | None = None
         self._source = source
         # It is replaced and never changed, so a call that finds its variant takes no lock.
         self._entries = tuple(map(_Entry, specialized))
@@ -153,7 +154,7 @@ def _unpickle(
 def build_engine(source: _native.Source, options: Options) -> Engine:
     """Compiles the model now, if one variant can serve its calls."""
     with compiling():
-        general, undecided = source.build(options)
+        general, undecided, digest = source.build(options)
         inputs = [
             (Declaration(*fields)._replace(shape=shape).spec(), has_default)
             for fields, shape, has_default in source.inputs(options)
@@ -174,7 +175,9 @@ def build_engine(source: _native.Source, options: Options) -> Engine:
         signature = replace(signature, outputs=compiled_specs(general.outputs()))
         if not signature.defaults:
             signature = replace(signature, inputs=compiled_specs(general.inputs()))
-    return Engine(signature, options, general, kept)
+    engine = Engine(signature, options, general, kept)
+    engine.source_digest = digest
+    return engine
 
 
 def engine_of(variant: _native.Variant, options: Options) -> Engine:

@@ -7,8 +7,10 @@ import numpy as np
 
 from supple._engine import Engine
 from supple._errors import InputError
+from supple._lineage import Lineage
 from supple._model import Model
 from supple._signature import TensorSpec
+from supple._sources import Origin, kernel_text
 from supple._state import State
 
 
@@ -34,8 +36,9 @@ class Kernel(Model):
     Called on PyTorch's tensors it returns such tensors, and `torch.compile` traces it as one operator.
     """
 
-    def __init__(self, engine: Engine, source: str) -> None:
-        super().__init__(engine)
+    def __init__(self, engine: Engine, source: str, keywords: dict[str, Any] | None = None) -> None:
+        self._keywords = keywords or {}
+        super().__init__(engine, Lineage(Origin(kernel_text(source), is_path=False), self._keywords))
         self._source = source
         self._takes_scalars = any(spec.shape == () for spec in self.inputs)
 
@@ -66,4 +69,4 @@ class Kernel(Model):
         return make_node("Kernel", inputs, outputs, name, domain="supple", source=self._source)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kernel, (self._engine, self._source)
+        return Kernel, (self._engine, self._source, self._keywords)

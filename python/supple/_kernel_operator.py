@@ -1,9 +1,11 @@
-"""Kernels as the PyTorch operator `supple::kernel`. Importing this module imports PyTorch."""
+"""Kernels and their gradients as PyTorch's operators. Importing this module imports PyTorch."""
 
 import ast
+import json
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from torch import Tensor
 
 from supple import _native
 from supple._compile import kernel
-from supple._errors import InputError, UnsupportedError
+from supple._errors import InputError
+from supple._grad import grad
 from supple._model import Model
 from supple._names import encode
 
@@ -86,24 +89,42 @@ def _outputs_like(inputs: list[Tensor], source: str) -> list[Tensor]:
     ]
 
 
-def _refuse_gradient(like: Tensor, gradient: Tensor) -> Tensor:
-    """An operator, so that the error comes when a backward pass runs, and not when it is traced."""
-    raise UnsupportedError("a kernel has no gradient: call it under torch.no_grad(), or on detached tensors")
+@lru_cache(maxsize=256)
+def _compiled_gradient(source: str, steps: str) -> Model:
+    *earlier, last = json.loads(steps)
+    model = _compiled_gradient(source, json.dumps(earlier)) if earlier else _compiled(source)
+    return grad(model, [model.inputs[position].name for position in last])
 
 
-def _remember(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[0])
+def _run_gradient(inputs: list[Tensor], source: str, steps: str) -> list[Tensor]:
+    """`steps` is JSON: for each differentiation in turn, the positions of the inputs that it is by."""
+    return _run(_compiled_gradient(source, steps), inputs)
 
 
-def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Any, None]:
-    return [
-        _missing_gradient(each, gradients[0]) if each.is_floating_point() else None
-        for each in ctx.saved_tensors
-    ], None
+def _gradients_like(inputs: list[Tensor], source: str, steps: str) -> list[Tensor]:
+    return [inputs[position].new_empty(inputs[position].shape) for position in json.loads(steps)[-1]]
+
+
+def _remember(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
+    tensors, ctx.source, *ctx.steps = inputs
+    ctx.save_for_backward(*tensors)
+    ctx.wanted = [position for position, each in enumerate(tensors) if each.requires_grad]
+    ctx.has_gradient = [each.is_floating_point() for each in output]
+
+
+def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
+    inputs = list(ctx.saved_tensors)
+    steps = [*(json.loads(ctx.steps[0]) if ctx.steps else []), ctx.wanted]
+    seeds = list(compress(gradients, ctx.has_gradient))
+    found = dict(zip(ctx.wanted, _gradient(inputs + seeds, ctx.source, json.dumps(steps)), strict=True))
+    return [found.get(position) for position in range(len(inputs))], None, *(None for _ in ctx.steps)
 
 
 _operator = torch.library.custom_op("supple::kernel", _run_source, mutates_args=(), device_types="cpu")
 _operator.register_fake(_outputs_like)
-_missing_gradient = torch.library.custom_op("supple::kernel_gradient", _refuse_gradient, mutates_args=())
-_missing_gradient.register_fake(lambda like, _: torch.empty_like(like))
 _operator.register_autograd(_backward, setup_context=_remember)
+_gradient = torch.library.custom_op(
+    "supple::kernel_gradient", _run_gradient, mutates_args=(), device_types="cpu"
+)
+_gradient.register_fake(_gradients_like)
+_gradient.register_autograd(_backward, setup_context=_remember)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from supple import _native
 from supple._engine import Engine
 from supple._errors import InputError, UnsupportedError
+from supple._lineage import Lineage
 from supple._names import decode, encode
 from supple._signature import TensorSpec, compiled_specs
 from supple._sources import encode_path
@@ -23,8 +24,9 @@ class Model:
     If an input is on a CUDA device the outputs stay there, as objects for `from_dlpack`.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, lineage: Lineage | None = None) -> None:
         self._engine = engine
+        self._lineage = lineage
         self._inputs, self._outputs = engine.signature.inputs, engine.signature.outputs
         self._state_inputs = compiled_specs(engine.general.state_inputs() if engine.general else ())
         self._output_names = tuple(spec.name for spec in self._outputs)

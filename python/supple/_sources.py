@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -31,6 +31,12 @@ class Origin:
     is_path: bool
     files: Mapping[bytes, bytes] = field(default_factory=dict)
     folder: bytes = b""
+
+    def settled(self) -> "Origin":
+        """The same, whatever the working directory will be."""
+        if not self.is_path or self.content.startswith(b"/"):
+            return self
+        return replace(self, content=os.getcwdb() + b"/" + self.content)
 
     def open(self) -> _native.Source:
         return _native.Source.open(self.content, self.is_path, dict(self.files), self.folder)

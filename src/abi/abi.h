@@ -59,6 +59,8 @@ struct Host {
   Word (*poll)(Host* host) = nullptr;
   /// A new key for random numbers, below 2^56. Reproducible keys count from 0 in each loaded model.
   Word (*draw)(Host* host, Word reproducible) = nullptr;
+  /// Writes to `target` the sums, over all the processes of a job, of `count` elements of that `DType`.
+  Word (*all_reduce)(Host* host, Address source, Address target, Word count, Word dtype) = nullptr;
 };
 
 /// What one thread lends to the CPU kernel that it runs.

@@ -68,11 +68,14 @@ std::vector<Artifact> compile_each(onnx::Imported& imported, const BuildOptions&
 /// One model's place in the cache, if it has one.
 class Entry {
  public:
-  Entry(const onnx::Source& source, const BuildOptions& options, const onnx::Boundary* assumed)
-      : find_key_([&source, &options, assumed] { return cache_key(source, options, assumed); }) {
+  Entry(const onnx::Source& source, const BuildOptions& options, const onnx::Boundary* assumed,
+        const std::string& recipe = {})
+      : source_(source), contents_(contents_digest(source)) {
     if (options.uses_cache) cache_ = Cache::standard();
-    if (cache_ && cache_->is_enabled()) key_ = find_key_();
+    if (contents_ && cache_ && cache_->is_enabled()) key_ = cache_key(*contents_, options, assumed, recipe);
   }
+
+  const std::optional<std::string>& contents() const { return contents_; }
 
   std::optional<Bundle> find() const {
     std::optional<Bundle> bundle = key_ ? cache_->find(*key_) : std::nullopt;
@@ -82,12 +85,13 @@ class Entry {
 
   Bundle store(std::vector<Artifact> artifacts) const {
     // Something may have written to the model's files while they were compiled.
-    if (key_ && key_ == find_key_()) cache_->store(Bundle(artifacts, *key_));
+    if (key_ && contents_ == contents_digest(source_)) cache_->store(Bundle(artifacts, *key_));
     return Bundle(std::move(artifacts));
   }
 
  private:
-  std::function<std::optional<std::string>()> find_key_;
+  const onnx::Source& source_;
+  std::optional<std::string> contents_;
   std::optional<Cache> cache_;
   std::optional<std::string> key_;
 };
@@ -134,7 +138,7 @@ Bundle Built::whole() && {
 Built build(const onnx::Source& source, const BuildOptions& options) {
   const BuildOptions own = completed(options);
   const Entry entry(source, own, nullptr);
-  if (std::optional<Bundle> bundle = entry.find()) return {std::move(bundle)};
+  if (std::optional<Bundle> bundle = entry.find()) return {std::move(bundle), {}, entry.contents()};
   onnx::Imported imported = onnx::import_model(source, own.import);
   const bool wants_state = own.compile.state.automatic || !own.compile.state.pairs.empty();
   if (wants_state && (!imported.graph || !is_plain(imported.results))) {
@@ -142,8 +146,8 @@ Built build(const onnx::Source& source, const BuildOptions& options) {
            imported.graph ? std::vector<std::string>{"an output is a sequence or an empty optional"}
                           : imported.undecided);
   }
-  if (!imported.graph) return {std::nullopt, imported.undecided};
-  return {entry.store(compile_each(imported, own))};
+  if (!imported.graph) return {std::nullopt, imported.undecided, entry.contents()};
+  return {entry.store(compile_each(imported, own)), {}, entry.contents()};
 }
 
 Bundle build_specialized(const onnx::Source& source, const BuildOptions& options, onnx::Imported& imported) {
@@ -151,6 +155,14 @@ Bundle build_specialized(const onnx::Source& source, const BuildOptions& options
   const Entry entry(source, own, &imported.boundary);
   if (std::optional<Bundle> bundle = entry.find()) return std::move(*bundle);
   return entry.store(compile_each(imported, own));
+}
+
+Bundle build_derived(const onnx::Source& source, const BuildOptions& options, const Graph& graph,
+                     const std::string& recipe) {
+  const BuildOptions own = completed(options);
+  const Entry entry(source, own, nullptr, recipe);
+  if (std::optional<Bundle> bundle = entry.find()) return std::move(*bundle);
+  return entry.store(compile_each(graph, own));
 }
 
 Bundle build_graph(const Graph& graph, const BuildOptions& options) {

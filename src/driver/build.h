@@ -28,6 +28,8 @@ struct Built {
   std::optional<Bundle> bundle;
   /// A line for each input or node that needs to know more of a call.
   std::vector<std::string> undecided = {};
+  /// The source's `contents_digest`, by which to tell later whether it has changed.
+  std::optional<std::string> contents = {};
 
   /// Throws UnsupportedError if there is none.
   Bundle whole() &&;
@@ -38,6 +40,10 @@ Built build(const onnx::Source& source, const BuildOptions& options);
 
 /// Builds what `onnx::specialize` has imported from that source.
 Bundle build_specialized(const onnx::Source& source, const BuildOptions& options, onnx::Imported& imported);
+
+/// Builds a graph that was derived from the source's. `recipe` must differ whenever the way to it does.
+Bundle build_derived(const onnx::Source& source, const BuildOptions& options, const Graph& graph,
+                     const std::string& recipe);
 
 /// Compiles a graph that a framework's adapter has built. The cache is not used.
 Bundle build_graph(const Graph& graph, const BuildOptions& options);

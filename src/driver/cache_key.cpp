@@ -50,13 +50,14 @@ class Description {
 // Each binding must name every member, so a new option cannot be forgotten here.
 void describe(const BuildOptions& options, Description& description) {
   const auto& [import, compile, targets, uses_cache, device_for_targets] = options;
-  const auto& [shapes, sizes, overrides_defaults, is_lenient] = import;
+  const auto& [shapes, sizes, overrides_defaults, is_lenient, parameters, exposed] = import;
   const auto& [unused_target, dump_stage, fuse, winograd, padding_mask, state, precision, fuses_windows,
                tunings, cublas] = compile;
   const auto& [automatic, pairs] = state;
   description.add(shapes, sizes, overrides_defaults, is_lenient, fuse, fuses_windows, winograd, padding_mask,
                   cublas, automatic, pairs, precision ? long_name(*precision) : "", targets.size(),
                   tunings ? tunings->identity() : Tunings::stored().identity());
+  description.add(join(parameters, quote), join(exposed, quote));
   for (const std::string& target : targets) {
     const Machine machine = find_machine(target);
     description.add(machine.full_name(), machine.architecture, cpu::tuning_of(host_of(machine)));
@@ -77,12 +78,8 @@ void describe(const onnx::Boundary& boundary, Description& description) {
 
 }  // namespace
 
-std::optional<std::string> cache_key(const onnx::Source& source, const BuildOptions& options,
-                                     const onnx::Boundary* assumed) {
+std::optional<std::string> contents_digest(const onnx::Source& source) {
   Description description;
-  description.add(build_identity(), assumed != nullptr);
-  describe(options, description);
-  if (assumed != nullptr) describe(*assumed, description);
   description.add_file(*source.bytes());
   onnx::TensorLoader loader = source.loader();
   try {
@@ -91,6 +88,15 @@ std::optional<std::string> cache_key(const onnx::Source& source, const BuildOpti
   } catch (const ModelError&) {
     return std::nullopt;  // Import will say which tensor needs the file.
   }
+  return description.key();
+}
+
+std::string cache_key(const std::string& contents, const BuildOptions& options, const onnx::Boundary* assumed,
+                      const std::string& recipe) {
+  Description description;
+  description.add(build_identity(), contents, recipe, assumed != nullptr);
+  describe(options, description);
+  if (assumed != nullptr) describe(*assumed, description);
   return description.key();
 }
 

@@ -4,10 +4,12 @@
 
 namespace supple {
 
-/// A digest of all that decides a build: the contents of the model and of its external data, the options,
-/// what was `assumed` of a call, the compiler and the CPU. There is none if a file of the model cannot be
-/// read.
-std::optional<std::string> cache_key(const onnx::Source& source, const BuildOptions& options,
-                                     const onnx::Boundary* assumed);
+/// A digest of a model and its external data. There is none if one of its files cannot be read.
+std::optional<std::string> contents_digest(const onnx::Source& source);
+
+/// A digest of all that decides a build: those `contents`, the options, what was `assumed` of a call, the
+/// `recipe` of a graph that is derived from the model's, the compiler and the CPU.
+std::string cache_key(const std::string& contents, const BuildOptions& options, const onnx::Boundary* assumed,
+                      const std::string& recipe);
 
 }  // namespace supple

@@ -72,6 +72,14 @@ bool has_bodies(const Graph& graph) {
                              [](const Node& node) { return !bodies_of(*node.primitive).empty(); });
 }
 
+bool draws_within(const Primitive& primitive) {
+  return std::ranges::any_of(bodies_of(primitive), [](const Body& body) {
+    return std::ranges::any_of(body->nodes(), [](const Node& node) {
+      return Value(&node).as<primitives::Draw>() != nullptr || draws_within(*node.primitive);
+    });
+  });
+}
+
 std::unique_ptr<Graph> apply_everywhere(const Graph& graph, const Pass& pass) {
   if (!has_bodies(graph)) return pass(graph);
   return pass(*rewrite(graph, [&](Graph& into, Value old, const std::vector<Value>& operands) {

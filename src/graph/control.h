@@ -112,6 +112,8 @@ namespace supple {
 std::vector<Body> bodies_of(const Primitive& primitive);
 
 bool has_bodies(const Graph& graph);
+/// Whether any of its bodies, at any depth, has a Draw.
+bool draws_within(const Primitive& primitive);
 
 using Pass = std::function<std::unique_ptr<Graph>(const Graph&)>;
 /// Applies `pass` to every body, innermost first, and then to the graph.

@@ -107,22 +107,34 @@ std::vector<std::vector<Value>> users_of(const Graph& graph) {
   return users;
 }
 
-std::unique_ptr<Graph> rewrite(const Graph& graph, const RewriteRule& rule) {
-  auto into = std::make_unique<Graph>(graph.facts());
+std::vector<Value> copy_nodes(const Graph& graph, Graph& into, const RewriteRule& rule,
+                              const std::function<void(size_t, Value)>& on_ready) {
   const std::vector<bool> live = live_nodes(graph);
+  std::multimap<int, size_t> positions;
+  for (const Output& output : graph.outputs()) positions.emplace(output.value->id, positions.size());
   std::vector<Value> replacements(live.size());
+  std::vector<Value> outputs(positions.size());
   for (const Node& node : graph.nodes()) {
     if (!live[node.id]) continue;
     std::vector<Value> operands;
     for (const Value& operand : node.operands) operands.push_back(replacements[operand->id]);
-    into->set_source(node.source);
-    const Value replacement = rule ? rule(*into, Value(&node), operands) : Value();
-    replacements[node.id] = replacement ? replacement : into->add(*node.primitive, operands);
+    into.set_source(node.source);
+    const Value replacement = rule ? rule(into, Value(&node), operands) : Value();
+    replacements[node.id] = replacement ? replacement : into.add(*node.primitive, operands);
+    for (auto [output, end] = positions.equal_range(node.id); output != end; ++output) {
+      outputs[output->second] = replacements[node.id];
+      if (on_ready) on_ready(output->second, replacements[node.id]);
+    }
   }
-  into->set_source("");
-  for (const Output& output : graph.outputs()) {
-    into->add_output({output.name, replacements[output.value->id], output.takes_over});
-  }
+  into.set_source("");
+  return outputs;
+}
+
+std::unique_ptr<Graph> rewrite(const Graph& graph, const RewriteRule& rule) {
+  auto into = std::make_unique<Graph>(graph.facts());
+  const std::vector<Value> values = copy_nodes(graph, *into, rule);
+  for (size_t i = 0; i < values.size(); ++i)
+    into->add_output({graph.outputs()[i].name, values[i], graph.outputs()[i].takes_over});
   return into;
 }
 

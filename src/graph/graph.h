@@ -107,6 +107,11 @@ using RewriteRule = std::function<Value(Graph& into, Value old, const std::vecto
 /// way.
 std::unique_ptr<Graph> rewrite(const Graph& graph, const RewriteRule& rule = nullptr);
 
+/// The same into a graph that started with the facts of `graph`, and may have nodes already. It adds no
+/// outputs, but returns their values. `on_ready` gets the position and value of each as soon as that exists.
+std::vector<Value> copy_nodes(const Graph& graph, Graph& into, const RewriteRule& rule = nullptr,
+                              const std::function<void(size_t, Value)>& on_ready = nullptr);
+
 /// Throws InternalError unless the graph is well formed.
 void verify(const Graph& graph);
 

@@ -1,6 +1,7 @@
 #include "graph/primitives.h"
 
 #include "graph/bytes.h"
+#include "graph/collective.h"
 #include "graph/control.h"
 #include "graph/fft.h"
 #include "graph/kernels.h"
@@ -23,7 +24,7 @@ std::unique_ptr<Primitive> make_primitive(std::string_view name) {
   return make_one_of<Input, Constant, Iota, Sizes, ReadSize, Elementwise, Reduce, WindowReduce, Scan, Dot,
                      Conv, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Pack, Gather, Scatter, Sort,
                      Search, Find, Suppress, Fft, ToTiles, FromTiles, If, While, ResultSize, Result, Draw,
-                     Words, Codes, Formula, Fold, Loops>(name);
+                     Words, Codes, Formula, Fold, Loops, AllReduce>(name);
 }
 
 }  // namespace supple::primitives

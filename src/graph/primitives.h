@@ -82,10 +82,12 @@ struct Elementwise final : PrimitiveOf<Elementwise, Role::Pointwise> {
   static constexpr std::string_view kName = "elementwise";
   ScalarOp op = ScalarOp::Add;
   DType dtype = DType::F32;
+  /// Keeps nodes apart that are otherwise equal, so that a value is computed again and need not be stored.
+  int64_t copy = 0;
 
   Elementwise() = default;
   Elementwise(ScalarOp op, DType dtype) : op(op), dtype(dtype) {}
-  std::vector<Attribute> attributes() override { return {{"op", &op}, {"dtype", &dtype}}; }
+  std::vector<Attribute> attributes() override { return {{"op", &op}, {"dtype", &dtype}, {"copy", &copy}}; }
   TensorType infer(std::span<const TensorType> operands, Facts& facts) const override;
   Expr element(Operands& operands, const std::vector<Dim>& at) const override;
 };

@@ -89,6 +89,7 @@ class GraphPrinter {
       const ScalarOpInfo& op = info(elementwise->op);
       name = op.name;
       if (op.result == ScalarOpInfo::Result::Stated) arguments.push_back("dtype=" + text(value.dtype()));
+      if (elementwise->copy != 0) arguments.push_back("copy=" + std::to_string(elementwise->copy));
     } else {
       append_attributes(*value->primitive, arguments);
     }

@@ -48,7 +48,7 @@ struct ProgramControl {
     int64_t axis;
   };
 
-  /// An If, a While or a Draw.
+  /// An If, a While, a Draw or an AllReduce.
   std::shared_ptr<const Primitive> primitive;
   std::vector<ProgramBody> bodies = {};
   std::vector<Size> sizes = {};

@@ -2,6 +2,7 @@
 // sizes leave it through variables.
 #include <utility>
 
+#include "graph/collective.h"
 #include "host/host_builder.h"
 
 namespace supple {
@@ -28,6 +29,13 @@ Dim HostBuilder::settle(const Expr& variable) {
 
 void HostBuilder::run_control(const ProgramStep& step, int position) {
   const ProgramControl& control = step.control.value();
+  if (dynamic_cast<const primitives::AllReduce*>(control.primitive.get()) != nullptr) {
+    const TensorType& type = step.kernel.outputs[0].type;
+    const Dim source = address_of(step.inputs[0]);
+    call(HostFunction::AllReduce, "summed",
+         {source, address_of(step.outputs[0]), type.count(), static_cast<int64_t>(type.dtype)});
+    return;
+  }
   std::vector<Handle> results;
   if (const auto* draw = dynamic_cast<const primitives::Draw*>(control.primitive.get())) {
     define(draw->size, call(HostFunction::Draw, "key", {draw->reproducible ? 1 : 0}));

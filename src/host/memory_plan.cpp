@@ -59,7 +59,7 @@ MemoryPlan plan_memory(const Program& program) {
   std::set<int> starts;
   for (int position = 0; position < std::ssize(program.steps); ++position) {
     const ProgramStep& step = program.steps[position];
-    if (step.defines || step.control) starts.insert(position + 1);
+    if (step.defines || (step.control && step.kernel.routine.empty())) starts.insert(position + 1);
     if (!step.control) continue;
     for (const ProgramBody& body : step.control->bodies) starts.insert(body.end);
   }

@@ -82,6 +82,7 @@ const auto kScalarOps = std::to_array<ScalarOpInfo>({
     {"expm1", 1, Floats, Same, kLibraryCall, REAL(std::expm1(a)), nullptr},
     {"scale", 2, Floats, Same, kLibraryCall, REAL(a * std::exp2(std::floor(b))), nullptr},
     {"fma", 3, Floats, Same, 1, REAL(std::fma(a, b, c)), nullptr},
+    {"mul_or_zero", 2, Floats, Same, 2, REAL(a == 0 ? 0 : a * b), nullptr},
     {"equal", 2, Any, Bool, 1, REAL(a == b ? 1 : 0), INTEGER(a == b)},
     {"less", 2, Any, Bool, 1, REAL(a < b ? 1 : 0), INTEGER(less(a, b, t))},
     {"less_equal", 2, Any, Bool, 1, REAL(a <= b ? 1 : 0), INTEGER(!less(b, a, t))},

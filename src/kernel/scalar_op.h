@@ -41,8 +41,9 @@ enum class ScalarOp : std::uint8_t {
   Atanh,
   Log1p,
   Expm1,
-  Scale,   ///< `a` times 2 to the power of `floor(b)`.
-  MulAdd,  ///< `a * b + c`, with one rounding where the machine can.
+  Scale,      ///< `a` times 2 to the power of `floor(b)`.
+  MulAdd,     ///< `a * b + c`, with one rounding where the machine can.
+  MulOrZero,  ///< `a * b`, but 0 wherever `a` is 0. Gradients use it, so that what has no part gives no NaN.
   Equal,
   Less,
   LessEqual,

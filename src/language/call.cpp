@@ -54,13 +54,8 @@ void add_requirements(const Site& site) {
     if (atom != nullptr && atom->lower) facts.require_at_most(site.bind(*atom->lower), value, message);
     if (atom != nullptr && atom->upper) facts.require_at_most(value, site.bind(*atom->upper), message);
   }
-  for (const auto& [kind, value, general] : site.definition.facts.requirements()) {
-    Message message = general.texts()[0];
-    for (size_t i = 0; i < general.sizes().size(); ++i)
-      message << site.bind(general.sizes()[i]) << general.texts()[i + 1];
-    kind == Requirement::Kind::Zero ? facts.require_equal(site.bind(value), 0, message)
-                                    : facts.require_at_most(0, site.bind(value), message);
-  }
+  for (const Requirement& requirement : site.definition.facts.requirements())
+    facts.require(requirement, [&](const Dim& size) { return site.bind(size); });
 }
 
 }  // namespace

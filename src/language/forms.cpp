@@ -55,15 +55,16 @@ bool writes_distinct(const Statement& statement) {
   return true;
 }
 
+bool is_inside(const Expr& subscript, const Dim& size, const Facts& facts) {
+  const Dim* at = as_dim(subscript);
+  return at != nullptr && facts.at_most(0, *at) &&
+         (is_at_most(*at + 1, size) || facts.at_most(*at + 1, size));
+}
+
 bool is_inside(const Expr& element, const Definition& definition) {
-  const Shape& shape = definition.kernel.type_of(element->name).shape;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Dim* subscript = as_dim(element->operands[axis]);
-    if (subscript == nullptr || !definition.facts.at_most(0, *subscript)) return false;
-    if (!is_at_most(*subscript + 1, shape[axis]) && !definition.facts.at_most(*subscript + 1, shape[axis]))
-      return false;
-  }
-  return true;
+  return std::ranges::equal(
+      element->operands, definition.kernel.type_of(element->name).shape,
+      [&](const Expr& subscript, const Dim& size) { return is_inside(subscript, size, definition.facts); });
 }
 
 bool is_same(const Expr& a, const Expr& b) {

@@ -12,6 +12,8 @@ bool writes_whole(const Statement& statement, const Definition& definition);
 /// Whether it is plain, without isl, that each point of one run writes an element of its own.
 bool writes_distinct(const Statement& statement);
 
+/// Whether a subscript is plainly within an axis of that size.
+bool is_inside(const Expr& subscript, const Dim& size, const Facts& facts);
 /// Whether each subscript of a Read is plainly within its axis.
 bool is_inside(const Expr& element, const Definition& definition);
 

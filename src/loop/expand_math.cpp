@@ -155,6 +155,8 @@ Expr expand(const Expr& expr, const Machine& machine) {
   if (expr->kind != ExprKind::Apply || !is_float(expr->dtype)) return expr;
   const Expr& x = expr->operands[0];
   if (expr->op == ScalarOp::Min || expr->op == ScalarOp::Max) return extremum(expr->op, x, expr->operands[1]);
+  if (const Expr zero = literal(0.0, expr->dtype); expr->op == ScalarOp::MulOrZero)
+    return select(equal(x, zero), zero, x * expr->operands[1]);
   const bool scales = machine.scales && expr->dtype == DType::F32 && expr->lanes == machine.lanes();
   // Not every GPU has float64, which these would take, and each has a library with them.
   if (machine.gpu && (expr->op == ScalarOp::Scale || expr->op == ScalarOp::Sin || expr->op == ScalarOp::Cos))

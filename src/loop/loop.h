@@ -56,6 +56,7 @@ enum class HostFunction : std::uint8_t {
   Fail,            ///< (message, sizes...).
   Poll,            ///< (): lets the caller interrupt.
   Draw,            ///< (reproducible).
+  AllReduce,       ///< (source, target, count, dtype).
 };
 
 /// Into L1, or into L2.

@@ -10,7 +10,8 @@ namespace supple::loop {
 namespace {
 
 constexpr std::array kHostFunctions = {"tensor_data", "tensor_size", "threads", "allocate", "allocate_output",
-                                       "launch",      "read",        "fail",    "poll",     "draw"};
+                                       "launch",      "read",        "fail",    "poll",     "draw",
+                                       "all_reduce"};
 constexpr std::array kBufferKinds = {"input", "output", "scratch", "local", "shared"};
 constexpr std::array kWarpOps = {"exchange", "load_matrices", "load_transposed", "multiply_f16",
                                  "multiply_bf16"};

@@ -114,9 +114,20 @@ class Attempt {
     binding.is_none = form.kind == Kind::None;
   }
 
+  void add_parameter(const proto::Tensor& initializer) {
+    graph_.set_source("weight " + quote(initializer.name));
+    const primitives::Input input(std::string(initializer.name), dtype_of(initializer.data_type),
+                                  {initializer.dims.begin(), initializer.dims.end()}, true);
+    bindings_.emplace_back(initializer.name, Binding{graph_.add(input)});
+  }
+
   /// Imports the nodes, once every input is there.
-  Imported run() {
-    const std::vector<Binding> results = import_nodes(source_.model(), workspace_, bindings_, obstacles_);
+  Imported run(const std::vector<std::string>& exposed = {}) {
+    proto::Model extended;
+    if (!exposed.empty()) extended = source_.model();
+    extended.graph.outputs.insert(extended.graph.outputs.end(), exposed.begin(), exposed.end());
+    const proto::Model& model = exposed.empty() ? source_.model() : extended;
+    const std::vector<Binding> results = import_nodes(model, workspace_, bindings_, obstacles_);
     if (!obstacles_.unsupported.empty()) give_up();
     if (!obstacles_.undecided.empty() || !open_inputs_.empty()) {
       std::vector<std::string> lines = open_inputs_;
@@ -126,7 +137,7 @@ class Attempt {
     graph_.set_source("");
     std::unordered_set<std::string_view> seen;
     for (size_t i = 0; i < results.size(); ++i) {
-      const std::string_view name = source_.model().graph.outputs[i];
+      const std::string_view name = model.graph.outputs[i];
       if (seen.insert(name).second)
         results_.push_back({std::string(name), add_output(std::string(name), results[i])});
     }
@@ -230,7 +241,12 @@ std::vector<proto::ValueInfo> caller_outputs(const Source& source) {
 Imported import_model(const Source& source, const ImportOptions& options) {
   Attempt attempt(source);
   for (const CallerInput& input : caller_inputs(source, options)) attempt.declare(input);
-  Imported imported = attempt.run();
+  for (const std::string& name : options.parameters) {
+    const proto::Tensor* initializer = source.initializer(name);
+    SUPPLE_CHECK(initializer != nullptr, "a parameter must be an initializer");
+    attempt.add_parameter(*initializer);
+  }
+  Imported imported = attempt.run(options.exposed);
   if (attempt.has_undecided_nodes() && !attempt.needs().can_be_met()) attempt.give_up();
   return imported;
 }

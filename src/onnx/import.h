@@ -21,6 +21,10 @@ struct ImportOptions {
   /// Takes as little from the declared shapes as ONNX Runtime checks: dimensions with one name may differ,
   /// and a scalar may have any rank.
   bool is_lenient = false;
+  /// Initializers that `import_model` makes parameters, in this order after the other inputs.
+  std::vector<std::string> parameters = {};
+  /// Values that it gives as outputs too, after the model's own.
+  std::vector<std::string> exposed = {};
 };
 
 /// An input that the caller passes, or may.

@@ -325,6 +325,11 @@ Function parse_function(Reader reader, Tally& tally) {
 
 }  // namespace
 
+Tensor parse_tensor(std::string_view bytes) {
+  Tally tally;
+  return parse_tensor(Reader(bytes.data(), bytes.size()), tally);
+}
+
 Model parse_model(std::string_view bytes) {
   Model model;
   Tally tally;

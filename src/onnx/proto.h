@@ -131,4 +131,7 @@ struct Model {
 /// Throws ModelError if the bytes are not a whole model.
 Model parse_model(std::string_view bytes);
 
+/// One `TensorProto` of a model that `parse_model` has read.
+Tensor parse_tensor(std::string_view bytes);
+
 }  // namespace supple::onnx::proto

@@ -69,6 +69,13 @@ bool Source::has_defaults() const {
          reader.get_int64() >= kFirstWithDefaults;
 }
 
+const proto::Tensor* Source::initializer(std::string_view name) const {
+  // Of two with one name, import takes the last.
+  const std::vector<proto::Tensor>& all = model_.graph.initializers;
+  const auto found = std::ranges::find(all.rbegin(), all.rend(), name, &proto::Tensor::name);
+  return found == all.rend() ? nullptr : &*found;
+}
+
 TensorLoader Source::loader() const {
   TensorLoader tensors(bytes_, path_);
   for (const auto& [location, file] : files_) tensors.provide(location, file);

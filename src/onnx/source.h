@@ -25,6 +25,9 @@ class Source {
   /// Whether an initializer that is also an input is only its default, as it has been since IR version 4.
   bool has_defaults() const;
 
+  /// The initializer of the outermost graph that has that name, or null.
+  const proto::Tensor* initializer(std::string_view name) const;
+
   /// The locations of its external data.
   std::set<std::string_view> locations() const;
   /// A loader of the model's tensors. This source must outlive it.

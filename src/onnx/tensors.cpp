@@ -132,6 +132,14 @@ Tensor TensorLoader::load(const proto::Tensor& tensor) {
   return ops::unpack_bytes(read({DType::U8, {bytes}, nullptr, nullptr}).data(), dtype, tensor.dims);
 }
 
+Tensor TensorLoader::external_bytes(const proto::Tensor& tensor) {
+  const Tensor layout(dtype_of(tensor.data_type), tensor.dims, nullptr, nullptr);
+  const size_t bytes = bit_count(layout.dtype()) < 8 && layout.dtype() != DType::Bool
+                           ? ops::packed_bytes(layout.count(), layout.dtype())
+                           : layout.bytes();
+  return load_external(tensor, {DType::U8, {static_cast<int64_t>(bytes)}, nullptr, nullptr});
+}
+
 Tensor TensorLoader::load_sparse(const proto::Tensor& tensor, const Tensor& layout) {
   if (layout.bytes() > kMostSparseBytes - sparse_bytes_) {
     throw UnsupportedError(

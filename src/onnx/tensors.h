@@ -25,6 +25,9 @@ class TensorLoader {
   /// each, and a sparse tensor is made dense.
   Tensor load(const proto::Tensor& tensor);
 
+  /// The bytes of an external tensor, as they lie in their file.
+  Tensor external_bytes(const proto::Tensor& tensor);
+
   /// The external file that the model calls `location`. Throws ModelError if it cannot be used.
   const std::shared_ptr<Storage>& external_file(std::string_view location);
   /// Gives the contents of an external file, which is then not looked for.

@@ -65,7 +65,11 @@ Value hard_swish(Value x) {
 
 Value softplus(Value x) {
   // log(1 + exp(v)), in a form that neither overflows nor rounds small results to zero.
-  return in_floats(x, [](Value v) { return relu(v) + log1p(exp(-abs(v))); });
+  // Both choices fall on one side at 0, which keeps the gradient right there.
+  return in_floats(x, [](Value v) {
+    const Value is_negative = less(v, 0);
+    return where(is_negative, 0, v) + log1p(exp(where(is_negative, v, -v)));
+  });
 }
 
 Value softsign(Value x) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/bytes.h"
+#include "graph/collective.h"
 #include "graph/control.h"
 #include "graph/kernels.h"
 #include "graph/lowering.h"
@@ -146,6 +147,7 @@ class ProgramBuilder {
     }
     step.kernel.outputs = {{"y0", value->type}};
     step.outputs = {buffer_for(value)};
+    if (value.as<AllReduce>() != nullptr) step.control = {value->primitive};
     program_.steps.push_back(std::move(step));
   }
 

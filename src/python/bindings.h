@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/interrupt.h"
-#include "onnx/boundary.h"
+#include "driver/build.h"
 #include "python/arrays.h"
 #include "runtime/module.h"
 
@@ -14,6 +14,16 @@ std::string to_string(nanobind::handle bytes);
 nanobind::bytes to_bytes(std::string_view text);
 /// Nothing for empty bytes.
 std::optional<DeviceName> to_device(nanobind::handle bytes);
+
+/// For each tensor: its name, its dtype and its sizes.
+nanobind::list describe_specs(std::span<const TensorSpec> specs);
+
+struct Options : BuildOptions {
+  LoadOptions loading;
+  double tuning_seconds = 0;
+};
+/// Reads a `supple._options.Options`.
+Options read_options(nanobind::handle given);
 
 /// A compiled model, and the calls that it serves.
 struct Variant {
@@ -54,6 +64,8 @@ void bind_graphs(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);
 /// Adds the calls that run on a framework's memory and threads (lending.cpp).
 void bind_lending(nanobind::module_& module);
+/// Adds gradients and the trainer (training.cpp).
+void bind_training(nanobind::module_& module);
 /// Adds the classes that run one (running.cpp).
 nanobind::class_<Variant> bind_running(nanobind::module_& module);
 /// Adds the ways in which one leaves the process and comes back (storing.cpp).

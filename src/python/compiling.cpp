@@ -1,5 +1,6 @@
 // From a model's source to native code.
 #include "driver/build.h"
+#include "driver/cache_key.h"
 #include "driver/targets.h"
 #include "language/call.h"
 #include "onnx/kernel_model.h"
@@ -27,11 +28,6 @@ class BytesStorage final : public Storage {
   nb::object bytes_;
 };
 
-struct Options : BuildOptions {
-  LoadOptions loading;
-  double tuning_seconds = 0;
-};
-
 /// Leaves records for the kernels of a graph, if that was asked for. The compilation then finds them.
 void tune(const Graph* graph, const Options& options) {
   if (graph == nullptr || options.tuning_seconds <= 0) return;
@@ -41,35 +37,6 @@ void tune(const Graph* graph, const Options& options) {
       *graph, compile,
       {.seconds = options.tuning_seconds, .threads = options.loading.threads, .trusts_records = true});
   tools::store_records(tuned);
-}
-
-/// Reads a `supple._options.Options`.
-Options read_options(nb::handle given) {
-  const auto flag = [&](const char* name) { return nb::cast<bool>(given.attr(name)); };
-  const auto pairs = [&](const char* name) { return nb::cast<nb::dict>(given.attr(name)); };
-  Options options;
-  for (const auto& [name, shape] : pairs("shapes")) options.import.shapes[to_string(name)] = to_string(shape);
-  for (const auto& [name, size] : pairs("sizes"))
-    options.import.sizes[to_string(name)] = nb::cast<int64_t>(size);
-  options.import.overrides_defaults = flag("overrides_defaults");
-  options.import.is_lenient = flag("is_lenient");
-  CompileOptions& compile = options.compile;
-  compile.fuse = flag("fuse");
-  compile.fuses_windows = flag("fuse_windows");
-  compile.winograd = flag("winograd");
-  compile.padding_mask = to_string(given.attr("padding_mask"));
-  compile.precision = parse_dtype(to_string(given.attr("precision")));
-  compile.state.automatic = flag("finds_state");
-  for (const auto& [input, output] : pairs("state"))
-    compile.state.pairs[to_string(input)] = to_string(output);
-  for (const nb::handle target : nb::cast<nb::tuple>(given.attr("targets")))
-    options.targets.push_back(to_string(target));
-  compile.cublas = flag("cublas");
-  options.loading.device = options.device = to_device(given.attr("device"));
-  options.uses_cache = flag("cache");
-  options.tuning_seconds = nb::cast<double>(given.attr("tuning_seconds"));
-  options.loading.threads = nb::cast<int>(given.attr("threads"));
-  return options;
 }
 
 onnx::Source* open_source(const nb::bytes& content, bool is_path, const nb::dict& external,
@@ -171,19 +138,22 @@ nb::list to_list(const Texts& texts) {
   return list;
 }
 
-/// The variant for every call, or None and the reasons why there is none.
+/// The variant for every call or None, the reasons why there is none, and the digest of the source.
 nb::tuple build_general(const onnx::Source& source, nb::handle given) {
   const Options options = read_options(given);
   std::unique_ptr<Variant> variant;
   std::vector<std::string> undecided;
+  std::string contents;
   {
     const LongWork work;
     if (options.tuning_seconds > 0) tune(onnx::import_model(source, options.import).graph.get(), options);
     Built built = build(source, options);
     if (built.bundle) variant = std::make_unique<Variant>(std::move(*built.bundle), options.loading);
     undecided = built.undecided;
+    contents = built.contents.value_or("");
   }
-  return nb::make_tuple(nb::cast(variant.release(), nb::rv_policy::take_ownership), to_list(undecided));
+  return nb::make_tuple(nb::cast(variant.release(), nb::rv_policy::take_ownership), to_list(undecided),
+                        to_bytes(contents));
 }
 
 Variant* build_for(const onnx::Source& source, nb::handle given, const Call& call) {
@@ -203,11 +173,41 @@ Variant* build_from_graph(const Graph& graph, nb::handle given) {
 
 }  // namespace
 
+Options read_options(nb::handle given) {
+  const auto flag = [&](const char* name) { return nb::cast<bool>(given.attr(name)); };
+  const auto pairs = [&](const char* name) { return nb::cast<nb::dict>(given.attr(name)); };
+  Options options;
+  for (const auto& [name, shape] : pairs("shapes")) options.import.shapes[to_string(name)] = to_string(shape);
+  for (const auto& [name, size] : pairs("sizes"))
+    options.import.sizes[to_string(name)] = nb::cast<int64_t>(size);
+  options.import.overrides_defaults = flag("overrides_defaults");
+  options.import.is_lenient = flag("is_lenient");
+  CompileOptions& compile = options.compile;
+  compile.fuse = flag("fuse");
+  compile.fuses_windows = flag("fuse_windows");
+  compile.winograd = flag("winograd");
+  compile.padding_mask = to_string(given.attr("padding_mask"));
+  compile.precision = parse_dtype(to_string(given.attr("precision")));
+  compile.state.automatic = flag("finds_state");
+  for (const auto& [input, output] : pairs("state"))
+    compile.state.pairs[to_string(input)] = to_string(output);
+  for (const nb::handle target : nb::cast<nb::tuple>(given.attr("targets")))
+    options.targets.push_back(to_string(target));
+  compile.cublas = flag("cublas");
+  options.loading.device = options.device = to_device(given.attr("device"));
+  options.uses_cache = flag("cache");
+  options.tuning_seconds = nb::cast<double>(given.attr("tuning_seconds"));
+  options.loading.threads = nb::cast<int>(given.attr("threads"));
+  return options;
+}
+
 void bind_compiling(nb::module_& module) {
   nb::class_<onnx::Source>(module, "Source")
       .def_static("open", &open_source, nb::rv_policy::take_ownership)
       .def("detached", &onnx::Source::detached, nb::call_guard<nb::gil_scoped_release>())
       .def("contents", &source_contents)
+      .def("digest",
+           [](const onnx::Source& source) { return to_bytes(contents_digest(source).value_or("")); })
       .def("inputs", &describe_inputs)
       .def("outputs", &describe_outputs)
       .def("output_names", [](const onnx::Source& source) { return to_list(source.model().graph.outputs); })

@@ -1,4 +1,5 @@
 // Graphs, values and symbolic sizes, for the adapters of frameworks. A value must not outlive its graph.
+#include "gradient/differentiate.h"
 #include "graph/text.h"
 #include "language/call.h"
 #include "ops/basic.h"
@@ -65,6 +66,16 @@ void bind_values(nb::module_& module) {
       .def("like", [](Value a, double number) { return ops::scalar_like(a, number); });
 }
 
+std::vector<Value> gradients(const std::vector<Value>& results, const std::vector<Value>& seeds,
+                             const std::vector<Value>& wrt) {
+  for (size_t i = 0; i < results.size(); ++i)
+    require_same_shape(results[i].shape(), seeds.at(i).shape(), results[i].graph().facts());
+  std::vector<Value> found = gradient::backpropagate(results, seeds, wrt);
+  for (size_t i = 0; i < wrt.size(); ++i)
+    found[i] = ops::cast(gradient::or_zeros(found[i], wrt[i]), wrt[i].dtype());
+  return found;
+}
+
 }  // namespace
 
 void bind_graphs(nb::module_& module) {
@@ -93,6 +104,8 @@ void bind_graphs(nb::module_& module) {
            [](Graph& graph, const nb::bytes& text, const std::vector<Value>& operands) {
              return language::call_kernel(graph, to_string(text), operands);
            })
+      .def_static("distinct_copy", &gradient::distinct_copy)
+      .def_static("gradients", &gradients)
       .def("set_source", [](Graph& graph, const nb::bytes& source) { graph.set_source(to_string(source)); })
       .def("require_equal", [](Graph& graph, const Dim& a, const Dim& b,
                                const std::string& message) { graph.facts().require_equal(a, b, message); })

@@ -85,6 +85,7 @@ NB_MODULE(_native, module) {
   bind_operations(module);
   bind_compiling(module);
   bind_lending(module);
+  bind_training(module);
 }
 
 }  // namespace supple::python

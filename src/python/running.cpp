@@ -14,20 +14,6 @@ namespace nb = nanobind;
 
 using Kind = Form::Kind;
 
-nb::list describe(std::span<const TensorSpec> specs) {
-  nb::list result;
-  for (const TensorSpec& spec : specs) {
-    nb::list shape;
-    for (const SizeSpec& size : spec.shape) {
-      if (const auto* fixed = std::get_if<int64_t>(&size)) shape.append(*fixed);
-      if (const auto* text = std::get_if<std::string>(&size)) shape.append(to_bytes(*text));
-    }
-    const std::string_view dtype = long_name(spec.dtype);
-    result.append(nb::make_tuple(to_bytes(spec.name), nb::str(dtype.data(), dtype.size()), shape));
-  }
-  return result;
-}
-
 nb::list to_arrays(std::span<const Tensor> tensors) {
   nb::list arrays;
   for (const Tensor& tensor : tensors) arrays.append(to_numpy(tensor));
@@ -153,6 +139,20 @@ void select_rows(State& state, const nb::list& rows) {
 
 }  // namespace
 
+nb::list describe_specs(std::span<const TensorSpec> specs) {
+  nb::list result;
+  for (const TensorSpec& spec : specs) {
+    nb::list shape;
+    for (const SizeSpec& size : spec.shape) {
+      if (const auto* fixed = std::get_if<int64_t>(&size)) shape.append(*fixed);
+      if (const auto* text = std::get_if<std::string>(&size)) shape.append(to_bytes(*text));
+    }
+    const std::string_view dtype = long_name(spec.dtype);
+    result.append(nb::make_tuple(to_bytes(spec.name), nb::str(dtype.data(), dtype.size()), shape));
+  }
+  return result;
+}
+
 nb::class_<Variant> bind_running(nb::module_& module) {
   module.def("available_threads", &available_threads);
   module.def("devices", [] { return to_bytes(tools::devices_report(tools::Format::Json)); });
@@ -177,11 +177,11 @@ nb::class_<Variant> bind_running(nb::module_& module) {
            [](const State& state, const nb::bytes& name) { return to_numpy(state.read(to_string(name))); });
   return nb::class_<Variant>(module, "Variant")
       .def("inputs",
-           [](const Variant& variant) { return describe(variant.module.artifact().caller_inputs()); })
+           [](const Variant& variant) { return describe_specs(variant.module.artifact().caller_inputs()); })
       .def("outputs",
-           [](const Variant& variant) { return describe(variant.module.artifact().caller_outputs()); })
+           [](const Variant& variant) { return describe_specs(variant.module.artifact().caller_outputs()); })
       .def("state_inputs",
-           [](const Variant& variant) { return describe(variant.module.artifact().state_inputs()); })
+           [](const Variant& variant) { return describe_specs(variant.module.artifact().state_inputs()); })
       .def("results", &describe_results)
       .def("targets", &describe_targets)
       .def("device", [](const Variant& variant) { return to_bytes(variant.module.device_text()); })

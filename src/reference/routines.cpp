@@ -137,6 +137,8 @@ Integers compute_row(const std::string& name, std::span<const Tensor> inputs, in
 
 void run_routine(const std::string& name, std::span<const Tensor> inputs, const Tensor& result) {
   if (name == "fft") return run_fft(inputs, result);
+  // The interpreter is a job of one process.
+  if (name == "all_reduce") return inputs[0].copy_to(result);
   const int64_t length = result.shape().back();
   for (int64_t row = 0; row * length < result.count(); ++row) {
     Integers values = compute_row(name, inputs, row, length);

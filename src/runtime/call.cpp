@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include <bit>
 #include <chrono>
 
 #include "base/interrupt.h"
@@ -63,6 +64,13 @@ Call::Call(const Code& code, std::span<const abi::TensorView> constants, std::at
   };
   draw = [](Host* host, Word reproducible) {
     return reproducible != 0 ? static_cast<Call*>(host)->draws_++ : unpredictable_key();
+  };
+  all_reduce = [](Host* host, abi::Address source, abi::Address target, Word count, Word dtype) {
+    return guarded(host, 1, [&](Call& call) {
+      call.sum_across_ranks({static_cast<DType>(dtype), {&count, 1}, std::bit_cast<std::byte*>(source)},
+                            std::bit_cast<std::byte*>(target));
+      return 0;
+    });
   };
   fail = [](Host* host, Word message, const Word* sizes) {
     return guarded(host, 1, [&](const Call& call) -> Word { call.code_.raise(message, sizes); });

@@ -43,6 +43,7 @@ class Call : protected abi::Host {
   virtual abi::Address place_output(size_t output, const View& layout) = 0;
   virtual void start(const abi::Launch& request) = 0;
   virtual abi::Word read_word(abi::Address address) = 0;
+  virtual void sum_across_ranks(const View& values, std::byte* sums) = 0;
 
   const Code& code() const { return code_; }
   std::span<abi::TensorView> inputs() { return inputs_; }

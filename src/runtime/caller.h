@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "base/device_name.h"
@@ -27,6 +28,13 @@ class Caller {
   virtual Mirror* mirror(size_t /*position*/) const { return nullptr; }
   /// The CUDA stream to work on. The call may then return before its outputs on the device are written.
   virtual std::optional<void*> stream() const { return std::nullopt; }
+  /// Writes to `sums` the sums of these dense values over the processes of a job. One alone copies them.
+  virtual void all_reduce(const View& values, std::byte* sums) {
+    std::copy_n(values.data, values.bytes(), sums);
+  }
+  /// Whether an interrupt may end the call between any two kernels. Between the steps of a loop it always
+  /// may.
+  virtual bool stops_anywhere() const { return true; }
 
  protected:
   ~Caller() = default;

@@ -63,7 +63,7 @@ Word CpuCall::read_word(abi::Address address) {
 }
 
 void CpuCall::start(const abi::Launch& request) {
-  poll_interrupt();
+  if (caller_->stops_anywhere()) poll_interrupt();
   using Clock = std::chrono::steady_clock;
   const Clock::time_point started = counters_.seconds.empty() ? Clock::time_point() : Clock::now();
   const int members = static_cast<int>(std::clamp<Word>(request.work / kWorkForAThread, 1, team_.size()));

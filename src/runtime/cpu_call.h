@@ -19,6 +19,7 @@ class CpuCall final : public Call, private Job {  // NOLINT(misc-multiple-inheri
   abi::Address place_output(size_t output, const View& layout) override;
   void start(const abi::Launch& request) override;
   abi::Word read_word(abi::Address address) override;
+  void sum_across_ranks(const View& values, std::byte* sums) override { caller_->all_reduce(values, sums); }
   void run(int member, std::int64_t begin, std::int64_t end) override;
 
   struct alignas(64) Member {

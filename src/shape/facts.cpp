@@ -48,6 +48,15 @@ std::string Message::str() const {
   return text + texts_.back();
 }
 
+void Facts::require(const Requirement& requirement, const std::function<Dim(const Dim&)>& translate) {
+  const auto& [kind, value, original] = requirement;
+  Message message = original.texts()[0];
+  for (size_t i = 0; i < original.sizes().size(); ++i)
+    message << translate(original.sizes()[i]) << original.texts()[i + 1];
+  kind == Requirement::Kind::Zero ? require_equal(translate(value), 0, message)
+                                  : require_at_most(0, translate(value), message);
+}
+
 Facts Facts::inherited() const {
   Facts facts;
   facts.rewrites_ = rewrites_;

@@ -59,6 +59,9 @@ class Facts {
   /// Requires that the sizes be equal or that one be 1, and returns the size that they broadcast to.
   Dim require_broadcast(const Dim& a, const Dim& b, const Message& message);
 
+  /// Requires what was required elsewhere, with each size as `translate` gives it.
+  void require(const Requirement& requirement, const std::function<Dim(const Dim&)>& translate);
+
   const std::vector<Requirement>& requirements() const { return requirements_; }
   /// The same knowledge with no check of its own, for a graph that runs after these checks have passed.
   Facts inherited() const;

@@ -15,11 +15,15 @@ OCLGRIND = ["oclgrind", "--check-api", "--local-mem-size", "32768", "--global-me
 RACES = ["--data-races", "--uniform-writes"]
 
 
-def run_python(*arguments, wrapper=(), **variables):
+def python_environment():
     paths = os.pathsep.join(str(ROOT / folder) for folder in ("python", ".", "tests/support"))
+    return os.environ | {"PYTHONPATH": paths}
+
+
+def run_python(*arguments, wrapper=(), **variables):
     result = subprocess.run(
         [*wrapper, sys.executable, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": paths} | variables,
+        env=python_environment() | variables,
         cwd=ROOT,
         capture_output=True,
         text=True,

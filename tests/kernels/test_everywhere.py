@@ -38,12 +38,6 @@ def test_on_tensors(sums):
     assert torch.equal(halves(torch.ones(3, dtype=torch.bfloat16)), torch.full([3], 2, dtype=torch.bfloat16))
 
 
-def test_a_gradient_is_refused_and_not_lost(sums):
-    result = sums(torch.from_numpy(X).requires_grad_(), torch.from_numpy(KEEP))
-    with pytest.raises(supple.UnsupportedError, match="no gradient"):
-        result.sum().backward()
-
-
 @pytest.mark.parametrize("backend", ["supple", "aot_eager"])
 def test_inside_torch_compile(sums, backend):
     blur = supple.kernel(EXAMPLES / "blur.sk")

@@ -6,16 +6,23 @@
 
 namespace supple::test {
 
+std::unique_ptr<Graph> graph_of_kernel(std::string_view text) {
+  const Kernel kernel = language::read_signature(text).kernel;
+  auto graph = std::make_unique<Graph>();
+  std::vector<Value> operands;
+  for (const auto& [name, type] : kernel.inputs)
+    operands.push_back(graph->add(primitives::Input(name, type.dtype, type.shape, false)));
+  const std::vector<Value> outputs = language::call_kernel(*graph, text, operands);
+  for (size_t i = 0; i < outputs.size(); ++i) graph->add_output({kernel.outputs[i].name, outputs[i]});
+  return graph;
+}
+
 void expect_kernel_is_right(std::string_view text, const std::vector<Integers>& calls, const Knobs& knobs,
                             const std::string& target) {
   const Definition definition = language::read_signature(text);
   const Kernel& kernel = definition.kernel;
-  Graph graph;
-  std::vector<Value> operands;
-  for (const auto& [name, type] : kernel.inputs)
-    operands.push_back(graph.add(primitives::Input(name, type.dtype, type.shape, false)));
-  const std::vector<Value> outputs = language::call_kernel(graph, text, operands);
-  for (size_t i = 0; i < outputs.size(); ++i) graph.add_output({kernel.outputs[i].name, outputs[i]});
+  const std::unique_ptr<Graph> whole = graph_of_kernel(text);
+  const Graph& graph = *whole;
 
   std::vector<std::vector<Tensor>> inputs;
   for (const Integers& call : calls) {

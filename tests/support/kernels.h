@@ -5,6 +5,9 @@
 
 namespace supple::test {
 
+/// A graph with the kernel's signature.
+std::unique_ptr<Graph> graph_of_kernel(std::string_view text);
+
 /// Compiles a kernel once, and holds it to the reference interpreter's reading of its statements as they were
 /// written. Each call gives the sizes in the order in which the signature names them. Inputs are small whole
 /// numbers, and results must be exact.

@@ -205,7 +205,7 @@ void DeviceCall::start(const abi::Launch& request) {
   }
   if (pending_.launches.size() < kMostPending) return;
   settle();
-  poll_interrupt();
+  if (caller_->stops_anywhere()) poll_interrupt();
 }
 
 Word DeviceCall::read_word(Address address) {
@@ -213,6 +213,17 @@ Word DeviceCall::read_word(Address address) {
   queue_->download(bytes_of(word_), address);
   wait();
   return word_;
+}
+
+void DeviceCall::sum_across_ranks(const View& values, std::byte* sums) {
+  const size_t bytes = values.bytes();
+  if (bytes == 0) return;
+  settle();
+  exchanged_.resize(std::max(exchanged_.size(), 2 * bytes));
+  queue_->download({exchanged_.data(), bytes}, reinterpret_cast<Address>(values.data));
+  queue_->finish();
+  caller_->all_reduce({values.dtype, values.shape, exchanged_.data()}, &exchanged_[bytes]);
+  queue_->upload(reinterpret_cast<Address>(sums), {&exchanged_[bytes], bytes});
 }
 
 void DeviceCall::flush(size_t end) {

@@ -35,6 +35,7 @@ class DeviceCall final : public Call {
   abi::Address place_output(size_t output, const View& layout) override;
   void start(const abi::Launch& request) override;
   abi::Word read_word(abi::Address address) override;
+  void sum_across_ranks(const View& values, std::byte* sums) override;
 
   void run_begun();
   void take_input(size_t position);
@@ -68,6 +69,8 @@ class DeviceCall final : public Call {
   // The queue writes to these.
   DeviceFailure reported_;
   abi::Word word_ = 0;
+  /// On the host: values for other ranks, and then their sums.
+  std::vector<std::byte> exchanged_;
 
   /// Last, so that its work ends before any of the memory above is freed.
   std::unique_ptr<Queue> queue_;

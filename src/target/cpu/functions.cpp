@@ -140,6 +140,9 @@ class HostProgram final : public Emitter {
                          {emit(arguments[0]), emit(arguments[1]), emit(arguments[2])});
       case Poll: return call_host(offsetof(abi::Host, poll), {});
       case Draw: return call_host(offsetof(abi::Host, draw), {emit(arguments[0])});
+      case AllReduce:
+        return call_host(offsetof(abi::Host, all_reduce),
+                         {emit(arguments[0]), emit(arguments[1]), emit(arguments[2]), emit(arguments[3])});
       case AllocateOutput:
         return call_host(offsetof(abi::Host, allocate_output),
                          {emit(arguments[0]), as_array(arguments.subspan(1))});
@@ -156,7 +159,8 @@ class HostProgram final : public Emitter {
     llvm::Value* result = result_of(stmt.function, stmt.arguments);
     if (stmt.function == Allocate || stmt.function == AllocateOutput)
       return_unless(ir_.CreateIsNotNull(result), 1);
-    if (stmt.function == Launch || stmt.function == Poll) return_unless(ir_.CreateIsNull(result), 1);
+    if (stmt.function == Launch || stmt.function == Poll || stmt.function == AllReduce)
+      return_unless(ir_.CreateIsNull(result), 1);
     if (stmt.function == Fail) return_unless(ir_.getFalse(), 1);
     if (!stmt.symbol.is_constant()) define(stmt.symbol, result);
   }

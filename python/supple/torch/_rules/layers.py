@@ -1,10 +1,11 @@
 """Products, convolutions, pooling, norms and attention."""
 
+import json
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from supple._native import Value, Windows, ops
+from supple._native import Value, Windows, kernel_outputs, ops
 from supple.torch._rules.registry import (
     Op,
     apply,
@@ -276,3 +277,16 @@ def _flash_attention(op: Op, query: Value, key: Value, value: Value, *settings: 
 @rule("supple.kernel")
 def _kernel(op: Op, inputs: list[Value], source: str) -> list[Value]:
     return op.graph.kernel(source.encode(), inputs)
+
+
+@rule("supple.kernel_gradient")
+def _kernel_gradient(op: Op, inputs: list[Value], source: str, steps: str) -> list[Value]:
+    # One tensor may be passed twice, or follow from another.
+    inputs = list(map(op.graph.distinct_copy, inputs))
+    count = len(kernel_outputs(source.encode())[0])
+    results = op.graph.kernel(source.encode(), inputs[:count])
+    for positions in json.loads(steps):
+        results = [result for result in results if is_float(result.dtype)]
+        seeds, count = inputs[count : count + len(results)], count + len(results)
+        results = op.graph.gradients(results, seeds, [inputs[position] for position in positions])
+    return results
