@@ -50,21 +50,28 @@ Value of_elementwise(Value node, Value gradient, size_t operand) {
   return formula ? evaluate(formula, values) : Value();
 }
 
-Value of_broadcast(Value gradient, const Shape& from) {
-  const Shape to = gradient.shape();
-  Integers stretched;
-  // Along an axis that may be 1 at run time, each result sums a window: of all the axis, or of one element.
-  Shape window(from.size(), 1);
-  for (int64_t axis = 0; axis < std::ssize(from); ++axis) {
-    if (from[axis] == 1) stretched.push_back(axis);
-    if (from[axis] != 1 && from[axis] != to[axis])
-      window[axis] = max(choose(is_equal(from[axis], 1), to[axis], 1), 0);
-  }
-  const Value sums = ops::reduce_sum(gradient, stretched);
-  if (sums.shape() == from) return sums;
+/// Sums along the axes that may be 1 at run time. Each result has a window: all the axis, or one element.
+WindowReduce sums_to(const Shape& from, const Shape& to, const Facts& facts) {
+  Shape window;
+  for (size_t axis = 0; axis < from.size(); ++axis)
+    window.push_back(from[axis] == to[axis] ? 1 : max(choose(is_equal(from[axis], 1), to[axis], 1), 0));
   const Integers ones(from.size(), 1);
-  return sums.graph().add(WindowReduce(ScalarOp::Add, window, ones, ones, Shape(from.size(), 0), from),
-                          {sums});
+  return {ScalarOp::Add, facts.simplify(window), ones, ones, Shape(from.size(), 0), from};
+}
+
+Value of_broadcast(Value gradient, const Shape& from) {
+  Integers stretched = ops::axis_range(0, gradient.rank());
+  std::erase_if(stretched, [&](int64_t axis) { return from[axis] != 1; });
+  const Value sums = ops::reduce_sum(gradient, stretched);
+  Graph& graph = sums.graph();
+  return sums.shape() == from ? sums : graph.add(sums_to(from, sums.shape(), graph.facts()), {sums});
+}
+
+/// Whether `node` is such sums, whose gradient is a broadcast again.
+bool undoes_broadcast(Value node) {
+  return node.as<WindowReduce>() != nullptr &&
+         same_primitive(*node->primitive,
+                        sums_to(node.shape(), node->operands[0].shape(), node.graph().facts()));
 }
 
 Value zero_padded(Value x, const Shape& before, const Shape& after) {
@@ -142,7 +149,8 @@ std::optional<Value> of_operand(Value node, Value gradient, size_t operand) {
   if (const auto* slice = node.as<Slice>(); slice != nullptr && std::ranges::all_of(slice->steps, is_one))
     return of_slice(*slice, gradient, x.shape());
   if (node.as<Pad>() != nullptr) return of_pad(node, gradient, operand);
-  if (const auto* reduce = node.as<Reduce>(); reduce != nullptr && reduce->op == ScalarOp::Add)
+  if (const auto* reduce = node.as<Reduce>();
+      (reduce != nullptr && reduce->op == ScalarOp::Add) || undoes_broadcast(node))
     return ops::broadcast_to(gradient, x.shape());
   if (const auto* scan = node.as<Scan>(); scan != nullptr && scan->op == ScalarOp::Add)
     return ops::cumulative(ScalarOp::Add, gradient, scan->axis, false, true);

@@ -25,6 +25,14 @@ std::vector<int>::iterator best_slot(std::vector<int>& free, const std::vector<S
   return std::prev(std::ranges::min_element(free.rbegin(), end, {}, misfit).base());
 }
 
+/// Whether a small buffer would keep a large slot from others for many steps, as a gradient or a statistic
+/// would through a backward pass.
+bool would_waste(const Slot& slot, const Dim& bytes, int steps) {
+  constexpr int kManySteps = 8;
+  constexpr int64_t kMostSlack = 3;
+  return steps > kManySteps && likely_value(slot.bytes) / kMostSlack > likely_value(bytes);
+}
+
 }  // namespace
 
 int last_use_of_results(const Program& program, int position, const std::vector<int>& last_use) {
@@ -78,11 +86,11 @@ MemoryPlan plan_memory(const Program& program) {
       if (program.buffers[buffer].kind != ProgramBuffer::Kind::Temporary || placed[buffer]) continue;
       placed[buffer] = true;
       const Dim bytes = aligned_bytes(program.buffers[buffer]);
-      if (free.empty()) {
-        free.push_back(static_cast<int>(slots.size()));
+      auto chosen = free.empty() ? free.end() : best_slot(free, slots, bytes);
+      if (chosen == free.end() || would_waste(slots[*chosen], bytes, last_use[buffer] - position)) {
+        chosen = free.insert(free.end(), static_cast<int>(slots.size()));
         slots.push_back({bytes, {}});
       }
-      const auto chosen = best_slot(free, slots, bytes);
       Slot& slot = slots[*chosen];
       if (sizes_held[{plan.size(), *chosen}].insert(bytes).second) slot.bytes = max(slot.bytes, bytes);
       slot.buffers.push_back(buffer);

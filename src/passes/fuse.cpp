@@ -46,6 +46,10 @@ std::vector<Unit> make_units(const Graph& graph, const Limits& limits, std::vect
   const Placement placement = place_values(graph, limits.across_sources, limits.most_reads);
   std::set<int> absorbed;
   for (const auto& [root, chain] : placement.epilogues) absorbed.insert(chain.front()->id);
+  std::set<int> updates;
+  for (const Output& output : graph.outputs()) {
+    if (output.takes_over) updates.insert(output.value->id);
+  }
 
   std::vector<Unit> units;
   for (const Node& node : graph.nodes()) {
@@ -60,6 +64,8 @@ std::vector<Unit> make_units(const Graph& graph, const Limits& limits, std::vect
       unit.nodes = {unit.root};
       continue;
     }
+    // A GPU's schedule for rows may compute one twice, which an update in place would not survive.
+    unit.seeks_siblings = !limits.most_reads && updates.contains(node.id);
     unit.statements = inliner.statements(unit.head);
     if (unit.head != unit.root)
       unit.statements.push_back(epilogue_of(unit.statements.front(), epilogue->second, inliner));

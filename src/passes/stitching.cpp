@@ -96,6 +96,7 @@ class Stitcher {
             try_to_absorb(position, group_of_[*writer]);
         }
       }
+      if (across_sources) absorb_siblings(position);
     }
     std::vector<std::vector<Unit>> result;
     for (const Group& group : groups_) {
@@ -116,6 +117,28 @@ class Stitcher {
     // A row's work is one task, so work far beyond the reduction's would lose its parallelism for little.
     return likely_value(product(std::span(extents).subspan(rows.size()))) / 8 <=
            std::max<int64_t>(row_length, 512);
+  }
+
+  void absorb_siblings(int position) {
+    constexpr int64_t kShortestRow = 32;
+    const auto is_single = [&](int each) {
+      return units_[each].seeks_siblings && is_pointwise(units_[each]) &&
+             groups_[each].members == std::vector{each};
+    };
+    if (!is_single(position)) return;
+    const Shape extents = extents_of(indices_of(units_[position]));
+    if (extents.size() < 2 || !is_at_most(kShortestRow, extents.back())) return;
+    Group& group = groups_[position];
+    for (const int writer : writers_[position]) {
+      if (!is_single(writer) || extents_of(indices_of(units_[writer])) != extents ||
+          readers_[writer].size() != 1 ||
+          !reads_own_row(units_[position], units_[writer], extents.size() - 1))
+        continue;
+      group.members.insert(group.members.end() - 1, writer);
+      group.rows = extents.size() - 1;
+      groups_[writer].members.clear();
+      group_of_[writer] = position;
+    }
   }
 
   void try_to_absorb(int position, int other) {

@@ -14,6 +14,9 @@ struct Unit {
   std::vector<Statement> statements;
   /// The nodes that went into it.
   std::vector<Value> nodes;
+  /// Whether it should join others of its shape that it reads, or that read it, if they should too. That
+  /// suits an optimiser's updates in place, which then pass over their memory once.
+  bool seeks_siblings = false;
 
   /// The ids of the stored values that it reads.
   std::vector<int> reads() const;

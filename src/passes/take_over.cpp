@@ -11,6 +11,20 @@ std::string name_in(const std::vector<KernelTensor>& tensors, const std::vector<
   return found == buffers.end() ? "" : tensors[found - buffers.begin()].name;
 }
 
+/// Whether it has only pointwise statements, which write the same rows of their targets.
+bool goes_by_rows(const Kernel& kernel) {
+  const auto rows_of = [](const Statement& statement) {
+    std::vector<Dim> rows = to_dims(statement.subscripts).value_or(Shape());
+    if (!statement.indices.empty()) std::erase(rows, statement.indices.back());
+    return rows;
+  };
+  return !kernel.statements.empty() &&
+         std::ranges::all_of(kernel.statements, [&](const Statement& statement) {
+           return !statement.reduction && statement.indices.size() > 1 &&
+                  rows_of(statement) == rows_of(kernel.statements[0]);
+         });
+}
+
 /// Whether each element of the input is dead by the time that the output's is written.
 bool can_overwrite(const Program& program, int output, int input) {
   bool written = false;
@@ -21,13 +35,15 @@ bool can_overwrite(const Program& program, int output, int input) {
     if (is_opaque && std::ranges::count(step.inputs, input) != 0) return false;
     const std::string target = name_in(step.kernel.outputs, step.outputs, output);
     const std::string source = name_in(step.kernel.inputs, step.inputs, input);
-    // The statements of a kernel interleave, so only the writing one may read the input, and only in place.
+    // The statements of a kernel interleave, so only the writing one may read the input, and only in place;
+    // or those before it, if all go row by row.
+    const bool ends_rows = goes_by_rows(step.kernel) && step.kernel.statements.back().target == target;
     for (const Statement& statement : step.kernel.statements) {
       for (const Expr& read : reads_of(statement)) {
         if (read->name != source) continue;
         const std::optional<std::vector<Dim>> at = to_dims(read->operands);
-        const bool in_place =
-            statement.target == target && !statement.reduction && at && at == to_dims(statement.subscripts);
+        const bool in_place = (statement.target == target || ends_rows) && !statement.reduction && at &&
+                              at == to_dims(statement.subscripts);
         if (written || (!target.empty() && !in_place)) return false;
       }
     }

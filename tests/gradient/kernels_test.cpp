@@ -52,7 +52,7 @@ const std::vector<Case>& cases() {
        {{{4, 6}, {6, 5}}}},
       {"ProductOfWindows",
        R"(def f(x: f64[N]) -> (y: f64[N - 2]) {
-         y[i] *= max(x[i + k], 0) * x[i] + max(x[i + k], 0)  where k in 0..3
+         y[i] *= max(x[i + k], 0) * x[i] + max(x[i + k], 0)  where i in 0..N - 2, k in 0..3
        })",
        {{{24}}}},
       {"Gather",

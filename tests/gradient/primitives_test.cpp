@@ -287,7 +287,7 @@ TEST(Gradient, KeepsOneTensorForAChainOfCheapValues) {
   const std::unique_ptr<Graph> graph = graph_of(
       {{-9, 8}, {8, 8}, {8, 8}}, [](const Values& x) { return matmul(gelu(matmul(x[0], x[1])), x[2]); });
   const std::string text = to_text(*gradient::differentiate(*graph, {}));
-  EXPECT_THAT(text, testing::ContainsRegex("erf\\([a-z0-9_]+, copy="));
+  EXPECT_THAT(text, testing::ContainsRegex("erf\\(%[0-9]+, copy="));
   EXPECT_EQ(to_text(*parse_graph(text)), text);
 }
 

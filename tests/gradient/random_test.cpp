@@ -28,6 +28,10 @@ TEST(RandomGradients, OfGraphsMatchFiniteDifferences) {
       continue;
     const std::unique_ptr<Graph> graph = in_float64(*drawn.graph);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_text(*graph, 8)));
+    // The reference runs three times for each input.
+    std::erase_if(drawn.calls, [](const std::vector<Tensor>& call) {
+      return std::ranges::max(call, {}, &Tensor::count).count() * std::ssize(call) > 1500;
+    });
     for (std::vector<Tensor>& call : drawn.calls) call = with_real_noise(call);
     EXPECT_NO_THROW(compared += expect_gradient_is_right(
                         *graph, drawn.calls, {seed % 4 == 0 ? 2 : 1, targets[seed % targets.size()]}));

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -93,6 +94,11 @@ class StrictHost : private abi::Host {
     launch = [](Host* host, const abi::Launch* request) { return self(host).run_tasks(*request); };
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     read = [](Host* /*host*/, abi::Address address) { return *reinterpret_cast<const Word*>(address); };
+    all_reduce = [](Host* /*host*/, abi::Address source, abi::Address target, Word count, Word dtype) {
+      std::memcpy(std::bit_cast<void*>(target), std::bit_cast<const void*>(source),
+                  count * size_of(static_cast<DType>(dtype)));
+      return Word{0};
+    };
     fail = [](Host* /*host*/, Word /*message*/, const Word* /*sizes*/) { return Word{1}; };
   }
 
