@@ -126,9 +126,8 @@ def main() -> None:
     guesses = np.concatenate(
         [classifier.run(encode(tokenizer, texts[rows]))["logits"].argmax(1) for rows in parts]
     )
-    print(
-        f"{np.mean(guesses == labels[held_out]):.1%} of {len(held_out)} held-out texts are right, in {len(classes)} classes"
-    )
+    accuracy = np.mean(guesses == labels[held_out])
+    print(f"{accuracy:.1%} of {len(held_out)} held-out texts are right, in {len(classes)} classes")
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     trainer.export_onnx(arguments.output)
     print(f"Wrote {arguments.output}")

@@ -36,7 +36,7 @@ class Origin:
         """The same, whatever the working directory will be."""
         if not self.is_path or self.content.startswith(b"/"):
             return self
-        return replace(self, content=os.getcwdb() + b"/" + self.content)
+        return replace(self, content=bytes(Path.cwd()) + b"/" + self.content)
 
     def open(self) -> _native.Source:
         return _native.Source.open(self.content, self.is_path, dict(self.files), self.folder)

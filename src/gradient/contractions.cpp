@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "language/parts.h"
 #include "ops/math.h"
 #include "ops/movement.h"
@@ -48,7 +47,6 @@ ops::Windows windows_of(Value node) {
 Value of_image(Value node, Value gradient) {
   const Value weight = ops::widen(node->operands[1]);
   const Dim groups = weight.size(0);
-  if (!groups.is_constant()) throw UnsupportedError("the number of its groups is not fixed");
   Shape merged = gradient.shape();
   merged.pop_back();
   merged.back() = groups * weight.size(-1);
@@ -110,6 +108,13 @@ Value of_dot(Value node, Value gradient, size_t operand) {
   if (operand == 0) return product_like(a, gradient, swapped(b));
   if (b.rank() > 2) return product_like(b, swapped(a), gradient);
   return product_like(b, swapped(as_matrix(a)), as_matrix(gradient));
+}
+
+bool is_usual_conv(Value node) {
+  if (node.as<Conv>() == nullptr || node->operands[0].rank() == 2) return false;
+  return node.size(-2).is_constant() && std::ranges::all_of(windows_of(node).window, [&](const Dim& taps) {
+           return node.graph().facts().at_most(1, taps);
+         });
 }
 
 Value of_conv(Value node, Value gradient, size_t operand) {

@@ -6,7 +6,8 @@
 namespace supple::gradient {
 
 Value of_dot(Value node, Value gradient, size_t operand);
-/// For a convolution with at least one axis of space.
+/// Whether `node` is a convolution that `of_conv` takes: with fixed groups, and windows that are not empty.
+bool is_usual_conv(Value node);
 Value of_conv(Value node, Value gradient, size_t operand);
 
 }  // namespace supple::gradient

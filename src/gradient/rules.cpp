@@ -155,8 +155,7 @@ std::optional<Value> of_operand(Value node, Value gradient, size_t operand) {
   if (const auto* scan = node.as<Scan>(); scan != nullptr && scan->op == ScalarOp::Add)
     return ops::cumulative(ScalarOp::Add, gradient, scan->axis, false, true);
   if (node.as<Dot>() != nullptr) return of_dot(node, gradient, operand);
-  if (node.as<Conv>() != nullptr && x.rank() > 2 + static_cast<int>(operand))
-    return of_conv(node, gradient, operand);
+  if (is_usual_conv(node)) return of_conv(node, gradient, operand);
   if (const auto* gather = node.as<Gather>())
     return node.graph().add(Scatter(gather->axis, ScalarOp::Add),
                             with_indices({or_zeros({}, x), gradient}, node));

@@ -146,8 +146,8 @@ def test_a_checkpoint_of_something_else_is_refused(tmp_path):
 
 LARGE = """
 import numpy as np, supple, toy_models
-model = toy_models.from_text("m (float[n] x) => (float[n] y) { y = Mul(x, w) }", w=np.ones(2_000_000, np.float32))
-trainer = supple.Trainer(model)
+text = "m (float[n] x) => (float[n] y) { y = Mul(x, w) }"
+trainer = supple.Trainer(toy_models.from_text(text, w=np.ones(2_000_000, np.float32)))
 """
 SAVES = """
 import sys

@@ -68,7 +68,7 @@ def test_halves_are_summed_in_float32():
 
 def test_a_size_that_data_decides():
     model = from_text(
-        "m (float[n] x) => (float[k] y) { keep = Greater(x, zero)  kept = Compress(x, keep)  y = Mul(kept, kept) }",
+        "m (float[n] x) => (float[k] y) { c = Greater(x, zero)  z = Compress(x, c)  y = Mul(z, z) }",
         zero=np.array(0, np.float32),
     )
     backward = supple.grad(model)

@@ -96,7 +96,7 @@ def test_constants_settings_and_unused_weights_are_left_alone():
 
 
 def test_a_weight_that_would_never_learn_is_refused():
-    text = "m (float[n, 2] x) => (float[n, 2] y) { whole = Round(w)  scaled = Mul(x, whole)  y = Add(scaled, b) }"
+    text = "m (float[n, 2] x) => (float[n, 2] y) { whole = Round(w)  z = Mul(x, whole)  y = Add(z, b) }"
     model = from_text(text, w=np.ones(2, np.float32), b=np.ones(2, np.float32))
     with pytest.raises(
         supple.UnsupportedError, match=r'weight "w" .* node "make_whole" \(Round\).*: freeze it'
