@@ -7,6 +7,8 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from supple._errors import InputError
 
+_LEAST_EPS = 1e-30
+
 
 class Settings(NamedTuple):
     """As `Optimizer` in src/training/optimizers.h."""
@@ -76,6 +78,10 @@ class Adam:
             raise InputError(f"betas must be two numbers, not {self.betas!r}")
         first, second = to_number(self.betas[0], "a beta", 1), to_number(self.betas[1], "a beta", 1)
         lr, eps = to_number(self.lr, "lr"), to_number(self.eps, "eps")
+        if eps < _LEAST_EPS:
+            raise InputError(
+                f"eps must be at least {_LEAST_EPS}, or a gradient of 0 would make its weight NaN"
+            )
         return Settings(
             self._KIND, lr, first, second, eps, to_number(self.weight_decay, "weight_decay"), 0, False
         )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ from supple._errors import InputError, UnsupportedError
 from supple._forks import compiling
 from supple._grad import lineage_of
 from supple._lineage import Lineage
-from supple._losses import Loss, LossOptions, check_loss, to_integer
+from supple._losses import Kind, Loss, LossOptions, check_loss, to_integer
 from supple._model import Model
 from supple._names import decode, encode
 from supple._optimizers import SGD, Adam, Optimizer, Settings, to_number
@@ -91,7 +92,7 @@ class Trainer:
                 raise UnsupportedError("a gradient cannot be trained: pass the model itself")
             self._keywords = lineage.keywords
             with compiling():
-                source = lineage.open()
+                source = _native.untied(lineage.open())
                 plan = Plan(
                     check_loss(loss, output),
                     self._settings(),
@@ -108,6 +109,8 @@ class Trainer:
             compiled_specs(self._native.labels()),
         )
         self._weights = Weights(self._native)
+        has_classes = plan.loss.kind == Kind.CROSS_ENTROPY and len(self._labels[0].shape or ()) > 1
+        self._guessed_classes = has_classes and plan.loss.class_axis is None
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -197,13 +200,18 @@ class Trainer:
         self.optimizer._take(Settings(*settings))
         return json.loads(notes)
 
-    def export_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model with its present weights, whole or not at all. Past 2 GiB they lie beside it."""
-        self._native.export_onnx(encode_path(path), 2**31)
+    def export_onnx(self, path: str | os.PathLike[str], *, training: bool = False) -> None:
+        """Writes the model with its present weights, whole or not at all. Past 2 GiB they lie beside it.
+
+        Args:
+            path: The file to write.
+            training: True leaves dropout and batch norms in training mode, if they are in it.
+        """
+        self._native.export_onnx(encode_path(path), not training, 2**31)
 
     def model(self, **options: Any) -> Model:
-        """Compiles the model with its present weights. It takes the keywords of `supple.compile`."""
-        lineage = Lineage(self._native.trained(), {**self._keywords, "cache": False, **options})
+        """Compiles the model for inference, with its present weights and the keywords of `supple.compile`."""
+        lineage = Lineage(self._native.trained(True), {**self._keywords, "cache": False, **options})
         return Model(build_engine(lineage.open(), lineage.options()), lineage)
 
     def __reduce__(self) -> NoReturn:
@@ -222,4 +230,10 @@ class Trainer:
     def _step(self, feeds: Any, labels: Any) -> float:
         batch = in_order(feeds, self._inputs, "inputs")
         batch.extend(map(as_labels, in_order(labels, self._labels, "labels"), self._labels))
-        return self._native.step(self._settings(), batch)
+        try:
+            return self._native.step(self._settings(), batch)
+        except InputError as error:
+            if self._guessed_classes and re.match('(the |input ")labels', str(error)):
+                hint = "if the classes are another axis, say so with CrossEntropy(class_axis=...)"
+                raise InputError(f"{error}; {hint}") from None
+            raise

@@ -1,5 +1,7 @@
 """The weights of a trainer."""
 
+import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -25,16 +27,31 @@ def _matching(patterns: str | Sequence[str] | None, what: str, names: Sequence[s
     return found
 
 
+def _warn_of_folding(merged: Sequence[str], trained: Sequence[str]) -> None:
+    """PyTorch's newer exporter gives such names to what it has computed from parameters and constants."""
+    if suspects := [*merged, *(name for name in trained if re.fullmatch(r"val_\d+", name))]:
+        warnings.warn(
+            f"an exporter seems to have folded or merged the weights, such as {quote(suspects[0])}, so they may "
+            "train differently from the original's: export with optimize=False",
+            stacklevel=4,
+        )
+
+
 def choose_weights(
     source: _native.Source, train: str | Sequence[str] | None, freeze: str | Sequence[str] | None
 ) -> list[bytes]:
-    is_usual = {decode(name): flag for name, flag in _native.find_weights(source)}
+    found = _native.find_weights(source)
+    is_usual = {decode(name): flag for name, flag, _ in found}
     names = list(is_usual)
     # A pattern takes only what looks like a weight, and a whole name anything.
     named = set(map(decode, encode_all(train, "train")))
     chosen = _matching(train, "train", names) if train is not None else set(names)
     chosen -= _matching(freeze, "freeze", names)
-    return [encode(name, "a name") for name in names if name in chosen and (is_usual[name] or name in named)]
+    trained = [name for name in names if name in chosen and (is_usual[name] or name in named)]
+    _warn_of_folding(
+        [decode(name) for name, _, is_merged in found if is_merged and decode(name) in chosen], trained
+    )
+    return [encode(name, "a name") for name in trained]
 
 
 class Weights(Mapping[str, NDArray[Any]]):

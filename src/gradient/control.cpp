@@ -77,7 +77,9 @@ class LoopGradient {
     seeds_.resize(loop_.body->outputs().size());
     for (int64_t i = 0; i < loop_.carried; ++i) {
       if (graph_.facts().simplify(loop_.body->inputs()[i].as<Input>()->shape) != operands_[i].shape())
-        throw UnsupportedError("what it carries changes its shape from step to step");
+        throw UnsupportedError(
+            "what it carries changes its shape from step to step; if two sizes are always equal, give them "
+            "one name with shapes=");
       if (is_float(operands_[i].dtype())) carried_.push_back(i);
     }
     const std::vector<Values> users = users_of(*loop_.body);

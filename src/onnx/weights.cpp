@@ -20,14 +20,12 @@ constexpr auto kSettings = std::to_array<std::pair<std::string_view, size_t>>({
     {"NegativeLogLikelihoodLoss", 2},
     {"OneHot", 1},
     {"Pad", 1},
-    {"Pow", 1},
     {"QuantizeLinear", 1},
     {"Range", 0},
     {"Resize", 1},
     {"RotaryEmbedding", 1},
     {"SoftmaxCrossEntropyLoss", 2},
     {"Upsample", 1},
-    {"Where", 0},
 });
 constexpr size_t kFirstStatistic = 3;
 
@@ -41,6 +39,10 @@ bool is_layer(std::string_view op) {
          op.ends_with("Normalization");
 }
 
+bool is_view(std::string_view op) {
+  return op == "Identity" || op == "Reshape" || op == "Unsqueeze" || op == "Transpose";
+}
+
 /// How the nodes of a graph, and of those within it, use each name.
 struct Uses {
   explicit Uses(const proto::Graph& graph) { add(graph); }
@@ -52,13 +54,16 @@ struct Uses {
       const auto is_product = [&](std::string_view input) { return products.contains(input); };
       const bool adds_bias = node.op_type == "Add" && std::ranges::any_of(node.inputs, is_product);
       for (size_t i = 0; i < node.inputs.size(); ++i) {
-        // An exporter that finds two initializers equal keeps one, and copies it with Identity.
         const auto copy = originals.find(node.inputs[i]);
         const std::string_view name = copy == originals.end() ? node.inputs[i] : copy->second;
-        if (node.op_type == "Identity" && node.outputs.size() == 1) originals.emplace(node.outputs[0], name);
+        if (i == 0 && is_view(node.op_type) && node.outputs.size() == 1)
+          originals.emplace(node.outputs[0], name);
         if (setting != kSettings.end() && i >= setting->second) settings.insert(name);
-        if (node.op_type == "BatchNormalization" && i >= kFirstStatistic) statistics.insert(name);
-        if (adds_bias || is_layer(node.op_type) || node.op_type == "Kernel") in_layers.insert(name);
+        if (node.op_type == "BatchNormalization" && i >= kFirstStatistic) {
+          statistics.insert(name);
+        } else if (adds_bias || is_layer(node.op_type) || node.op_type == "Kernel") {
+          in_layers.insert(name);
+        }
       }
       if (node.op_type == "MatMul") products.insert(node.outputs.begin(), node.outputs.end());
       for (const proto::Attribute& attribute : node.attributes) {
@@ -74,11 +79,12 @@ struct Uses {
   std::map<std::string_view, std::string_view> originals;
 };
 
-/// A mask has -inf, or the least float, wherever it hides something. In a causal one, that is at once.
+/// A mask has -10,000 or less wherever it hides something. In a causal one, that is at once.
 bool is_mask(const Tensor& tensor) {
+  constexpr double kMasked = -9900;
   constexpr int64_t kSampled = 4096;
   for (int64_t i = 0; i < std::min(tensor.count(), kSampled); ++i) {
-    if (tensor.at(i).real <= (tensor.dtype() == DType::F16 ? -65504 : -1e9)) return true;
+    if (tensor.at(i).real <= kMasked) return true;
   }
   return false;
 }
@@ -91,15 +97,29 @@ std::vector<Weight> find_weights(const Source& source) {
   std::vector<Weight> weights;
   for (const proto::Tensor& initializer : source.model().graph.initializers) {
     const std::string_view name = initializer.name;
-    if (initializer.is_sparse || !is_float_type(initializer.data_type) || uses.statistics.contains(name) ||
+    if (initializer.is_sparse || !is_float_type(initializer.data_type) ||
         source.initializer(name) != &initializer)
       continue;
     const Tensor value = loader.load(initializer);
     // Exporters store numbers such as the root of 2 among the weights.
     const bool is_number = value.count() <= 1 && (value.rank() == 0 || !uses.in_layers.contains(name));
-    weights.push_back({std::string(name), !is_number && !uses.settings.contains(name) && !is_mask(value)});
+    const bool is_statistic = uses.statistics.contains(name);
+    weights.push_back({std::string(name),
+                       !is_number && !is_statistic && !uses.settings.contains(name) && !is_mask(value),
+                       is_statistic && uses.in_layers.contains(name)});
   }
   return weights;
+}
+
+Copies find_copies(const Source& source) {
+  Copies copies;
+  if (source.model().producer != "pytorch") return copies;
+  for (const proto::Node& node : source.model().graph.nodes) {
+    if (node.op_type != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) continue;
+    const proto::Tensor* original = source.initializer(node.inputs[0]);
+    if (original != nullptr && is_float_type(original->data_type)) copies.emplace(node.outputs[0], original);
+  }
+  return copies;
 }
 
 std::vector<Statistic> find_statistics(const Source& source) {

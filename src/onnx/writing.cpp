@@ -51,6 +51,21 @@ constexpr int kRawData = 9;
 constexpr int kExternalData = 13;
 constexpr int kDataLocation = 14;
 
+// And some of a graph and of a node.
+constexpr int kInitializer = 5;
+constexpr int kInput = 1;
+constexpr int kOutput = 2;
+constexpr int kOperator = 4;
+constexpr int kAttribute = 5;
+
+/// The first such field of a message, or "".
+std::string_view text_in(std::string_view message, int field) {
+  protozero::pbf_reader reader(message.data(), message.size());
+  if (!reader.next(field, Wire::length_delimited)) return {};
+  const protozero::data_view view = reader.get_view();
+  return {view.data(), view.size()};
+}
+
 /// Bytes in pieces, so that no weight is copied.
 struct Pieces {
   std::vector<Bytes> list;
@@ -67,8 +82,8 @@ Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 class Writer {
  public:
   /// New weights and external data go to the file `location`, or into the model if that is empty.
-  Writer(const Source& source, const NewWeights& weights, std::string location)
-      : weights_(weights), location_(std::move(location)), loader_(source.loader()) {
+  Writer(const Source& source, const Changes& changes, std::string location)
+      : changes_(changes), location_(std::move(location)), loader_(source.loader()) {
     model = rewritten({reinterpret_cast<const char*>(source.bytes()->data()), source.bytes()->size()},
                       Part::Model);
   }
@@ -106,29 +121,73 @@ class Writer {
                reader.tag_and_type() == protozero::tag_and_type(each.field, Wire::length_delimited);
       });
       if (link == kLinks.end()) return false;
-      const protozero::data_view inner = reader.get_view();
-      append_field(result, link->field, rewritten({inner.data(), inner.size()}, link->inner));
+      const protozero::data_view view = reader.get_view();
+      std::string_view inner(view.data(), view.size());
+      const bool is_node = link->inner == Part::Node;
+      const auto copy = is_node && part == Part::MainGraph ? changes_.untied.find(text_in(inner, kOutput))
+                                                           : changes_.untied.end();
+      if (copy != changes_.untied.end()) {
+        append_field(result, kInitializer, new_tensor(copy->first, loader_.load(*copy->second)));
+        return true;
+      }
+      if (is_node && changes_.ends_training) inner = for_inference(inner);
+      append_field(result, link->field, rewritten(inner, link->inner));
       return true;
     });
   }
 
   Pieces rewritten_tensor(std::string_view message, bool is_weight) {
     const proto::Tensor tensor = proto::parse_tensor(message);
-    const auto weight = is_weight ? weights_.find(tensor.name) : weights_.end();
-    if (weight == weights_.end() && !tensor.is_external) return {{bytes_of(message)}, message.size()};
+    const auto weight = is_weight ? changes_.weights.find(tensor.name) : changes_.weights.end();
+    if (weight == changes_.weights.end() && !tensor.is_external) return {{bytes_of(message)}, message.size()};
     const Bytes contents =
-        (weight != weights_.end() ? weight->second : loader_.external_bytes(tensor)).contents();
+        (weight != changes_.weights.end() ? weight->second : loader_.external_bytes(tensor)).contents();
     Pieces result = copied(message, [](protozero::pbf_reader& reader, Pieces& /*result*/) {
       if (std::ranges::count(kDataFields, reader.tag()) == 0) return false;
       reader.skip();
       return true;
     });
-    if (location_.empty() || contents.empty()) {
-      append_field(result, kRawData, {{contents}, contents.size()});
-    } else {
-      result.append(bytes_of(texts_.emplace_back(stored(contents))));
-    }
+    append_data(result, contents);
     return result;
+  }
+
+  Pieces new_tensor(std::string_view name, const Tensor& value) {
+    std::string& fields = texts_.emplace_back();
+    protozero::pbf_writer tensor(fields);
+    for (const int64_t size : value.shape()) tensor.add_int64(1, size);
+    tensor.add_int64(2, data_type_of(value.dtype()));
+    tensor.add_string(8, name.data(), name.size());
+    Pieces result = {{bytes_of(fields)}, fields.size()};
+    append_data(result, tensors_.emplace_back(value).contents());
+    return result;
+  }
+
+  void append_data(Pieces& tensor, Bytes contents) {
+    if (location_.empty() || contents.empty())
+      return append_field(tensor, kRawData, {{contents}, contents.size()});
+    tensor.append(bytes_of(texts_.emplace_back(stored(contents))));
+  }
+
+  /// A dropout loses the input that says that it trains, and a batch norm that attribute and its statistics.
+  std::string_view for_inference(std::string_view node) {
+    const std::string_view op = text_in(node, kOperator);
+    if (op != "Dropout" && op != "BatchNormalization") return node;
+    int inputs = 0;
+    int outputs = 0;
+    const Pieces kept = copied(node, [&](protozero::pbf_reader& reader, Pieces& /*result*/) {
+      if (reader.wire_type() != Wire::length_delimited) return false;
+      const protozero::data_view view = protozero::pbf_reader(reader).get_view();
+      const bool says_training =
+          reader.tag() == kAttribute && text_in({view.data(), view.size()}, 1) == "training_mode";
+      const bool goes = op == "Dropout" ? reader.tag() == kInput && ++inputs > 2
+                                        : says_training || (reader.tag() == kOutput && ++outputs > 1);
+      if (goes) reader.skip();
+      return goes;
+    });
+    std::string& text = texts_.emplace_back();
+    for (const Bytes piece : kept.list)
+      text.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    return text;
   }
 
   /// Adds the contents to the data, and returns the fields that say so.
@@ -149,28 +208,30 @@ class Writer {
     return fields;
   }
 
-  const NewWeights& weights_;
+  const Changes& changes_;
   std::string location_;
   TensorLoader loader_;
+  // What the pieces point into.
   std::deque<std::string> texts_;
+  std::vector<Tensor> tensors_;
 };
 
 }  // namespace
 
-Source with_weights(const Source& source, const NewWeights& weights) {
+Source changed(const Source& source, const Changes& changes) {
   const std::string location = "weights";
-  const Writer writer(source, weights, location);
+  const Writer writer(source, changes, location);
   return Source(join_bytes(writer.model.list), {{location, join_bytes(writer.data.list)}});
 }
 
-void write_model(const Source& source, const NewWeights& weights, const std::filesystem::path& path,
+void write_model(const Source& source, const Changes& changes, const std::filesystem::path& path,
                  size_t most_bytes) {
-  if (const Writer whole(source, weights, ""); whole.model.size <= most_bytes)
+  if (const Writer whole(source, changes, ""); whole.model.size <= most_bytes)
     return replace_file(path, whole.model.list);
   // An older model of this name keeps its own data until the new one takes its place.
   std::filesystem::path beside = path;
-  beside += fmt::format(".{:016x}.data", checksum(Writer(source, weights, "?").data.list));
-  const Writer parted(source, weights, beside.filename());
+  beside += fmt::format(".{:016x}.data", checksum(Writer(source, changes, "?").data.list));
+  const Writer parted(source, changes, beside.filename());
   replace_file(beside, parted.data.list);
   replace_file(path, parted.model.list);
 }

@@ -34,7 +34,11 @@ Value scaled(Value x, double factor) {
   return cast(to_real(x) * factor, x.dtype());
 }
 
-Value sign(Value x) { return where(greater(x, 0), 1, is_unsigned(x.dtype()) ? x : where(less(x, 0), -1, x)); }
+Value sign(Value x) {
+  // Zeros and NaN stay as they are, but pass no gradient.
+  const Value rest = is_float(x.dtype()) ? floor(x) : x;
+  return where(greater(x, 0), 1, is_unsigned(x.dtype()) ? x : where(less(x, 0), -1, rest));
+}
 
 Value floor_mod(Value a, Value b) {
   const Value remainder = elementwise(ScalarOp::Rem, {a, b});

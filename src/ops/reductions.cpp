@@ -35,9 +35,11 @@ Value reduce_norm(Value x, const Integers& axes, double p) {
   expect(p > 0, "the order of a norm must be positive");
   if (p == 1) return reduce_sum(abs(x), axes);
   const Value real = to_real(x);
-  if (p == 2) return cast(sqrt(reduce_sum_of_squares(real, axes)), x.dtype());
-  const Value sum = reduce_sum(power(abs(real), scalar_like(real, p)), axes);
-  return cast(power(sum, scalar_like(sum, 1 / p)), x.dtype());
+  const Value sum =
+      p == 2 ? reduce_sum_of_squares(real, axes) : reduce_sum(power(abs(real), scalar_like(real, p)), axes);
+  const Value root = p == 2 ? sqrt(sum) : power(sum, scalar_like(sum, 1 / p));
+  // The choice gives a vector of zeros a gradient of zeros, where the root's would be NaN.
+  return cast(where(equal(sum, 0), 0, root), x.dtype());
 }
 
 Value reduce_log_sum(Value x, const Integers& axes) {

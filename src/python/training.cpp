@@ -31,9 +31,14 @@ Variant* compile_gradient(const onnx::Source& source, const nb::list& given, nb:
 
 nb::list describe_weights(const onnx::Source& source) {
   nb::list weights;
-  for (const auto& [name, is_usual] : onnx::find_weights(source))
-    weights.append(nb::make_tuple(to_bytes(name), is_usual));
+  for (const auto& [name, is_usual, is_merged] : onnx::find_weights(source))
+    weights.append(nb::make_tuple(to_bytes(name), is_usual, is_merged));
   return weights;
+}
+
+onnx::Source untied(const onnx::Source& source) {
+  const onnx::Changes changes{.untied = onnx::find_copies(source)};
+  return changes.untied.empty() ? source : onnx::changed(source, changes);
 }
 
 /// Reads a `supple._optimizers.Settings`.
@@ -139,10 +144,10 @@ nb::tuple restore(Trainer& trainer, const nb::bytes& given) {
                         to_bytes(checkpoint.notes));
 }
 
-void export_onnx(Trainer& trainer, const nb::bytes& given, size_t most_bytes) {
+void export_onnx(Trainer& trainer, const nb::bytes& given, bool ends_training, size_t most_bytes) {
   const std::string path = to_string(given);
   const LongWork work;
-  trainer.export_onnx(path, std::min(most_bytes, onnx::kLargestModel));
+  trainer.export_onnx(path, ends_training, std::min(most_bytes, onnx::kLargestModel));
 }
 
 void bind_ranks(nb::module_& module) {
@@ -169,6 +174,7 @@ void bind_ranks(nb::module_& module) {
 void bind_training(nb::module_& module) {
   bind_ranks(module);
   module.def("build_gradient", &compile_gradient, nb::rv_policy::take_ownership);
+  module.def("untied", &untied, nb::call_guard<nb::gil_scoped_release>());
   module.def("find_weights", &describe_weights);
   nb::class_<Trainer>(module, "Trainer")
       .def_static("of", &make_trainer, nb::rv_policy::take_ownership)

@@ -24,7 +24,9 @@ void expect_unused(Value weight, Value loss) {
     if (!leads_to_loss[id]) continue;
     for (const Value& operand : graph.nodes()[id].operands) {
       leads_to_loss[operand->id] = true;
-      if (active[operand->id] && !active[id]) barrier = &graph.nodes()[id];
+      // What is only compared is a mask or a threshold.
+      if (active[operand->id] && !active[id] && graph.nodes()[id].type.dtype != DType::Bool)
+        barrier = &graph.nodes()[id];
     }
   }
   if (barrier == nullptr) return;
@@ -36,7 +38,7 @@ void expect_unused(Value weight, Value loss) {
 }  // namespace
 
 std::unique_ptr<Graph> make_batch_sums(const Graph& model, const Loss& loss,
-                                       const std::vector<onnx::Statistic>& statistics, int ranks) {
+                                       const std::vector<onnx::Statistic>& statistics) {
   Graph graph(model.facts());
   std::vector<Output> outputs;
   for (const Value& value : copy_nodes(model, graph))
@@ -45,9 +47,12 @@ std::unique_ptr<Graph> make_batch_sums(const Graph& model, const Loss& loss,
   graph.add_output({"loss", totals.sum});
   graph.add_output({"count", totals.count});
   graph.add_output({"strays", totals.strays});
-  for (const auto& [name, next] : statistics)
+  for (const auto& [name, next] : statistics) {
+    // That of an empty batch is NaN.
+    const Value value = ops::widen(std::ranges::find(outputs, next, &Output::name)->value);
     graph.add_output(
-        {name, ops::scaled(ops::widen(std::ranges::find(outputs, next, &Output::name)->value), 1.0 / ranks)});
+        {name, ops::elementwise(ScalarOp::MulOrZero, {ops::cast(totals.count, value.dtype()), value})});
+  }
 
   gradient::Values weights = graph.inputs();
   std::erase_if(weights, [&](Value input) {

@@ -71,11 +71,16 @@ Coefficients coefficients_of(const Optimizer& optimizer, int64_t steps, double m
 }
 
 Updater::Updater(const Optimizer& optimizer, Value coefficients, Value count, Value squares)
-    : is_adam_(optimizer.kind != Optimizer::Kind::Sgd), coefficients_(coefficients), scale_(1 / count) {
+    : is_adam_(optimizer.kind != Optimizer::Kind::Sgd),
+      coefficients_(coefficients),
+      count_(count),
+      scale_(1 / count) {
   if (!squares) return;
   const Value norm = ops::sqrt(ops::cast(squares, count.dtype())) * scale_;
   scale_ = scale_ * ops::minimum(pick(coefficients, MostNorm, count) / (norm + 1e-6), 1);
 }
+
+Value Updater::mean_of(Value sum) const { return sum / ops::cast(count_, sum.dtype()); }
 
 std::vector<Value> Updater::update(Value weight, Value sum, const std::vector<Value>& state) const {
   const auto number = [&](Coefficient position) { return pick(coefficients_, position, weight); };

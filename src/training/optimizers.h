@@ -41,10 +41,13 @@ class Updater {
 
   /// The new state, and then the new weight.
   std::vector<Value> update(Value weight, Value sum, const std::vector<Value>& state) const;
+  /// For a statistic, which is neither clipped nor a gradient.
+  Value mean_of(Value sum) const;
 
  private:
   bool is_adam_;
   Value coefficients_;
+  Value count_;
   /// What turns a sum into a gradient.
   Value scale_;
 };

@@ -138,9 +138,8 @@ class StepBuilder {
     for (const int position : parameter.inputs) state.push_back(graph_.inputs()[position]);
     const Value weight = state.back();
     state.pop_back();
-    // The copy comes after the checks, which the value itself may not.
-    const std::vector<Value> next = parameter.is_statistic ? std::vector{gradient::distinct_copy(sum)}
-                                                           : updater.update(weight, sum, state);
+    const std::vector<Value> next =
+        parameter.is_statistic ? std::vector{updater.mean_of(sum)} : updater.update(weight, sum, state);
     for (size_t i = 0; i < next.size(); ++i) {
       const int position = parameter.inputs[i];
       graph_.add_output({"next " + graph_.inputs()[position].as<Input>()->label, next[i], position});
@@ -161,6 +160,7 @@ Step make_step(const onnx::Source& source, const StepOptions& options, BuildOpti
   const std::vector<onnx::Statistic> statistics = onnx::find_statistics(source);
   build.import.parameters = options.weights;
   for (const auto& [name, next] : statistics) {
+    std::erase(build.import.parameters, name);
     build.import.parameters.push_back(name);
     build.import.exposed.push_back(next);
   }
@@ -172,7 +172,7 @@ Step make_step(const onnx::Source& source, const StepOptions& options, BuildOpti
        std::exchange(count, build.import.parameters.size()) != build.import.parameters.size() || !sums;) {
     const std::unique_ptr<Graph> model = choose_layouts(*import_for_gradients(source, build), layouts);
     step.feeds = model->inputs().size() - count;
-    sums = make_batch_sums(*model, options.loss, statistics, options.ranks);
+    sums = make_batch_sums(*model, options.loss, statistics);
     std::erase_if(build.import.parameters, [&](const std::string& name) {
       return std::ranges::count(std::span(sums->outputs()).subspan(TotalCount), name, &Output::name) == 0;
     });

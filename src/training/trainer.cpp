@@ -30,9 +30,20 @@ Bundle compile_step(const onnx::Source& source, const BuildOptions& options, Ste
 }
 
 onnx::Source without_slots(const onnx::Source& source, std::span<const Slot> slots) {
-  onnx::NewWeights none;
-  for (const Slot& slot : slots) none.emplace(slot.weight, Tensor(DType::U8, {0}));
-  return onnx::with_weights(source, none);
+  onnx::Changes changes;
+  for (const Slot& slot : slots) changes.weights.emplace(slot.weight, Tensor(DType::U8, {0}));
+  return onnx::changed(source, changes);
+}
+
+/// A hash of the initializers that are not trained.
+std::uint64_t hash_of_frozen(const onnx::Source& source, std::span<const Slot> slots) {
+  onnx::TensorLoader loader = source.loader();
+  std::uint64_t hash = 0;
+  for (const onnx::Weight& weight : onnx::find_weights(source)) {
+    if (std::ranges::count(slots, weight.name, &Slot::weight) == 0)
+      hash = hash_combine(hash, checksum(loader.load(*source.initializer(weight.name)).contents()));
+  }
+  return hash;
 }
 
 /// Zeros for each slot, in one run of pages.
@@ -102,6 +113,7 @@ Trainer::Trainer(const onnx::Source& source, TrainerOptions options)
   Ranks* ranks = options_.ranks;
   if (ranks != nullptr && model.devices().size() > 1)
     throw UnsupportedError("a rank needs one device: name it, in place of \"auto\"");
+  if (ranks != nullptr) history_ = hash_combine(history_, hash_of_frozen(source, step_.slots));
   onnx::TensorLoader loader = source.loader();
   for (size_t i = 0; i < step_.slots.size(); ++i) {
     const auto& [weight, state, layout] = step_.slots[i];
@@ -209,23 +221,23 @@ Checkpoint Trainer::restore(const std::filesystem::path& path) {
   return checkpoint;
 }
 
-onnx::NewWeights Trainer::present_weights() {
-  onnx::NewWeights weights;
+onnx::Changes Trainer::changes(bool ends_training) {
+  onnx::Changes result{.ends_training = ends_training};
   for (size_t i = 0; i < step_.slots.size(); ++i) {
     const auto& [weight, state, layout] = step_.slots[i];
-    if (state.empty()) weights.emplace(weight, layout.read(fetched(i), layout.dtype));
+    if (state.empty()) result.weights.emplace(weight, layout.read(fetched(i), layout.dtype));
   }
-  return weights;
+  return result;
 }
 
-onnx::Source Trainer::trained() {
+onnx::Source Trainer::trained(bool ends_training) {
   const std::scoped_lock lock(mutex_);
-  return onnx::with_weights(skeleton_, present_weights());
+  return onnx::changed(skeleton_, changes(ends_training));
 }
 
-void Trainer::export_onnx(const std::filesystem::path& path, size_t most_bytes) {
+void Trainer::export_onnx(const std::filesystem::path& path, bool ends_training, size_t most_bytes) {
   const std::scoped_lock lock(mutex_);
-  onnx::write_model(skeleton_, present_weights(), path, most_bytes);
+  onnx::write_model(skeleton_, changes(ends_training), path, most_bytes);
 }
 
 }  // namespace supple::training

@@ -50,9 +50,9 @@ class Trainer {
   /// Returns the checkpoint without its values.
   Checkpoint restore(const std::filesystem::path& path);
 
-  /// The model with the present weights.
-  onnx::Source trained();
-  void export_onnx(const std::filesystem::path& path, size_t most_bytes = onnx::kLargestModel);
+  /// The model with the present weights, and perhaps with its dropout and batch norms set for inference.
+  onnx::Source trained(bool ends_training);
+  void export_onnx(const std::filesystem::path& path, bool ends_training, size_t most_bytes);
 
  private:
   class StepCaller;
@@ -62,7 +62,7 @@ class Trainer {
   /// The memory of a slot, up to date.
   const Tensor& fetched(size_t slot);
   void overwrite(size_t slot, const Tensor& value);
-  onnx::NewWeights present_weights();
+  onnx::Changes changes(bool ends_training);
 
   TrainerOptions options_;
   Step step_;

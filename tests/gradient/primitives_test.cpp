@@ -259,6 +259,8 @@ TEST(Gradient, AtTiesAndZerosIsPyTorchs) {
                             return max_pool(reshape(x[0], {1, 1, 4}), {{2}, {2}, {1}, {0}, {0}});
                           }),
               ElementsAre(1, 0, 1, 0));
+  EXPECT_THAT(gradient_at({0, 0}, [](const Values& x) { return reduce_norm(x[0], {0}, 2) + sign(x[0]); }),
+              ElementsAre(0, 0));
   const Build product = [](const Values& x) { return reduce_product(x[0], {0}); };
   EXPECT_THAT(gradient_at({2, 0, 3}, product), ElementsAre(0, 6, 0));
   EXPECT_THAT(gradient_at({2, 0, 0}, product), ElementsAre(0, 0, 0));

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import supple
 from perceptron import batch, perceptron
+from toy_models import from_text
 
 RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
 # The rows of each batch, and how many of them go to rank 0.
@@ -51,6 +52,21 @@ def mistakes(folder):
     np.savez(folder / f"cpu-{RANK}.npz", losses=train(trainer), messages=messages, **trainer.weights)
 
 
+def frozen(folder):
+    make_trainer(freeze="w1")
+
+
+def statistics(folder):
+    text = """m (float[n, 2] x) => (float[n, 2] y) {
+        y, next_mean, next_variance = BatchNormalization<training_mode = 1>(x, gain, shift, mean, variance)
+    }"""
+    weights = {name: np.ones(2, np.float32) for name in ("gain", "shift", "mean", "variance")}
+    trainer = supple.Trainer(from_text(text, **weights))
+    x = np.array([[1, 2], [5, 0]], np.float32)[: 2 * RANK]
+    trainer.step(x, x)
+    np.testing.assert_allclose(trainer.weights["mean"], [1.2, 1], rtol=1e-6)
+
+
 def ends(how):
     trainer = make_trainer(timeout=3 if how == "stalls" else 600)
     trainer.step(*batch(4))
@@ -64,5 +80,5 @@ def ends(how):
 
 
 if __name__ == "__main__":
-    scenario = {"shards": shards, "mistakes": mistakes}.get(sys.argv[1])
+    scenario = {each.__name__: each for each in (shards, mistakes, frozen, statistics)}.get(sys.argv[1])
     scenario(Path(sys.argv[2])) if scenario else ends(sys.argv[1])

@@ -66,6 +66,7 @@ def test_a_batch_norm_in_training_mode_updates_its_statistics():
     assert {"stem.1.running_mean", "stem.1.running_var"} < set(trainer.weights)
     for name, value in trainer.weights.items():
         assert_close(value, module.state_dict()[name], name)
+    assert_close(trainer.model().run(feeds)["logits"], module.eval()(*tensors(feeds)), "logits")
 
 
 class Twin:
@@ -172,3 +173,17 @@ def test_labels_that_are_probabilities():
 )
 def test_a_kernel_as_the_loss(text):
     assert_trains_alike(supple.SGD(0.3), supple.kernel(text), one_hot, functional.huber_loss)
+
+
+def test_equal_parameters_that_the_exporter_merged_train_apart():
+    module = Cnn().eval()
+    model = exported(module)
+    assert any(node.op_type == "Identity" for node in model.graph.node)
+    trainer = supple.Trainer(model, "cross_entropy", supple.SGD(0.1))
+    feeds, labels = Cnn.batch(4, 9)
+    functional.cross_entropy(module(*tensors(feeds)), torch.from_numpy(labels)).backward()
+    torch.optim.SGD(module.parameters(), 0.1).step()
+    trainer.step(feeds, labels)
+    assert set(trainer.weights) == set(dict(module.named_parameters()))
+    for name, parameter in module.named_parameters():
+        assert_close(trainer.weights[name], parameter, name)

@@ -62,6 +62,17 @@ def test_one_ranks_mistake_stops_the_step_in_all(tmp_path):
     ]
 
 
+def test_frozen_weights_must_be_equal(tmp_path):
+    job = run_job("frozen", tmp_path)
+    assert job.returncode != 0
+    assert "the ranks differ in their model, weights" in job.stderr
+
+
+def test_an_empty_part_leaves_the_statistics_to_the_others(tmp_path):
+    job = run_job("statistics", tmp_path)
+    assert job.returncode == 0, job.stderr
+
+
 @pytest.mark.parametrize(
     ("how", "message"),
     [

@@ -75,31 +75,35 @@ def test_constants_settings_and_unused_weights_are_left_alone():
         scaled = Mul(masked, scale)
         shares = Softmax(scaled)
         powers = Pow(shares, exponents)
-        product = MatMul(powers, weight)
+        shown = Greater(visible, root)
+        chosen = Where(shown, token, powers)
+        product = MatMul(chosen, weight)
         sum = Add(product, bias)
         y = Div(sum, root)
         other = Mul(x, unused)
     }"""
     pairs = {
-        name: np.ones(2, np.float32) for name in ("gain", "shift", "mean", "variance", "exponents", "unused")
+        name: np.ones(2, np.float32)
+        for name in ("gain", "shift", "mean", "variance", "visible", "token", "unused")
     }
-    ones = {"scale": [1], "weight": [2, 1], "bias": [1], "root": []}
+    ones = {"scale": [1], "exponents": [1], "weight": [2, 1], "bias": [1], "root": []}
     model = from_text(
         text,
-        mask=np.array([0, -np.inf], np.float32),
+        mask=np.array([0, -1e4], np.float32),
         **pairs,
         **{k: np.ones(v, np.float32) for k, v in ones.items()},
     )
-    assert list(supple.Trainer(model).weights) == ["gain", "shift", "weight", "bias"]
+    assert list(supple.Trainer(model).weights) == ["gain", "shift", "token", "weight", "bias"]
     assert list(supple.Trainer(model, train=["root", "s*"]).weights) == ["shift", "root"]
     assert list(supple.Trainer(model, output="other").weights) == ["unused"]
 
 
-def test_a_weight_that_would_never_learn_is_refused():
+@pytest.mark.parametrize("op", ["Round", "Sign"])
+def test_a_weight_that_would_never_learn_is_refused(op):
     text = "m (float[n, 2] x) => (float[n, 2] y) { whole = Round(w)  z = Mul(x, whole)  y = Add(z, b) }"
-    model = from_text(text, w=np.ones(2, np.float32), b=np.ones(2, np.float32))
+    model = from_text(text.replace("Round", op), w=np.ones(2, np.float32), b=np.ones(2, np.float32))
     with pytest.raises(
-        supple.UnsupportedError, match=r'weight "w" .* node "make_whole" \(Round\).*: freeze it'
+        supple.UnsupportedError, match=rf'weight "w" .* node "make_whole" \({op}\).*: freeze it'
     ):
         supple.Trainer(model)
     assert list(supple.Trainer(model, freeze="w").weights) == ["b"]
@@ -182,6 +186,8 @@ def test_mistakes(arguments, message):
 def test_settings_are_checked_whenever_they_change():
     with pytest.raises(supple.InputError, match="a beta must be at least 0 and less than 1"):
         supple.Adam(betas=(0.9, 1))
+    with pytest.raises(supple.InputError, match="eps must be at least"):
+        supple.Adam(eps=0)
     trainer = supple.Trainer(perceptron(), "cross_entropy", supple.SGD())
     for name, value, message in [
         ("lr", -1, "lr must be"),
@@ -227,7 +233,7 @@ def test_it_needs_its_source_no_longer(tmp_path):
 
 def test_weights_too_large_for_one_file_lie_beside_it(tmp_path):
     trainer = supple.Trainer(perceptron())
-    trainer._native.export_onnx(bytes(tmp_path / "large.onnx"), 100)
+    trainer._native.export_onnx(bytes(tmp_path / "large.onnx"), True, 100)
     assert [file.suffix for file in sorted(tmp_path.iterdir())] == [".onnx", ".data"]
     stored = onnx.load(tmp_path / "large.onnx").graph.initializer
     assert_same_bits({each.name: onnx.numpy_helper.to_array(each) for each in stored}, initial_weights())
@@ -238,3 +244,25 @@ def test_threads_take_turns():
     with ThreadPoolExecutor(4) as pool:
         losses = list(pool.map(lambda _: trainer.step(X, LABELS), range(100)))
     assert sorted(losses) == sorted(twin.step(X, LABELS) for _ in range(100))
+
+
+def test_a_wrong_guess_of_the_classes_axis_has_a_hint():
+    trainer = supple.Trainer(encoder(), "cross_entropy", shapes={"ids": "batch, 5", "mask": "batch, 5"})
+    with pytest.raises(supple.InputError, match="class_axis"):
+        trainer.step(encoder_feeds(2, 5), np.ones((2, 5), int))
+
+
+def test_the_trained_model_has_no_dropout(tmp_path):
+    trainer = supple.Trainer(perceptron(dropout=True))
+    expected = supple.compile(perceptron())(X)
+    np.testing.assert_allclose(trainer.model()(X), expected, atol=1e-6)
+    trainer.export_onnx(tmp_path / "training.onnx", training=True)
+    assert onnx.load(tmp_path / "training.onnx") == perceptron(dropout=True)
+
+
+def test_signs_of_an_exporters_folding_are_reported():
+    model = from_text(
+        "m (float[n, 2] x) => (float[n, 2] y) { y = Mul(x, val_3) }", val_3=np.ones(2, np.float32)
+    )
+    with pytest.warns(UserWarning, match='"val_3".* optimize=False'):
+        supple.Trainer(model)
