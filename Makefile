@@ -75,7 +75,8 @@ test: configure-tests cross .venv/installed/examples/requirements.txt
 	$(RUN) -m pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Slow: it downloads and exports the real models.
-test-models: build cross .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt
+test-models: build cross .venv/installed/tests/requirements.txt .venv/installed/benchmarks/requirements.txt \
+             .venv/installed/examples/requirements.txt
 	@scripts/system-packages qemu-user
 	$(RUN) -m pytest tests/models $(ARGS)
 

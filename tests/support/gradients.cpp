@@ -87,8 +87,11 @@ std::unique_ptr<Graph> in_float64(const Graph& graph) {
       if (auto* const* dtype = std::get_if<DType*>(&attribute.field); dtype != nullptr && is_float(**dtype))
         **dtype = DType::F64;
       if (auto* const* value = std::get_if<Tensor*>(&attribute.field);
-          value != nullptr && is_float((*value)->dtype()))
-        **value = tensor_of(DType::F64, (*value)->shape(), values_of(**value));
+          value != nullptr && is_float((*value)->dtype())) {
+        std::vector<double> elements = values_of(**value);
+        std::ranges::replace_if(elements, [](double element) { return std::isnan(element); }, 0.5);
+        **value = tensor_of(DType::F64, (*value)->shape(), elements);
+      }
     }
     return into.add(*primitive, operands);
   });

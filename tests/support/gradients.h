@@ -4,7 +4,7 @@
 
 namespace supple::test {
 
-/// The same graph with float64 for every float.
+/// The same graph with float64 for every float, and no NaN among its constants, which a product would spread.
 std::unique_ptr<Graph> in_float64(const Graph& graph);
 
 /// The inputs, with seeded float64 from `low` to `high` in place of their floats.
