@@ -64,11 +64,14 @@ def documented_lines() -> list[tuple[str, str]]:
 def read_examples(path: Path) -> list[tuple[str, str]]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [(row["text"], row["label"]) for row in csv.DictReader(file, restval="")]
+            reader = csv.DictReader(file, restval="", skipinitialspace=True)
+            reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or []]
+            rows = [(row["text"].strip(), row["label"].strip()) for row in reader]
     except (OSError, UnicodeError, csv.Error) as error:
         sys.exit(f"cannot read {path}: {error}")
     except KeyError:
         sys.exit(f'{path} needs a header with the columns "text" and "label", separated by a comma')
+    rows = list(filter(any, rows))
     if len(rows) < 5 or not all(label for _, label in rows):
         sys.exit(f"{path} needs at least five rows, each with a label")
     return rows

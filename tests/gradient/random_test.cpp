@@ -18,13 +18,15 @@ TEST(RandomGradients, OfGraphsMatchFiniteDifferences) {
   for (int seed = first; seed < end && !HasFailure(); ++seed) {
     RandomGraph drawn = random_graph(seed);
     const auto has_floats = [](Value value) { return is_float(value.dtype()); };
-    const auto is_bitcast = [](const Node& node) {
+    // What a root is taken of is often exactly 0, as x - x is.
+    const auto lacks_derivative = [](const Node& node) {
       const auto* elementwise = Value(&node).as<primitives::Elementwise>();
-      return elementwise != nullptr && elementwise->op == ScalarOp::Bitcast;
+      return elementwise != nullptr &&
+             (elementwise->op == ScalarOp::Bitcast || elementwise->op == ScalarOp::Sqrt);
     };
     if (std::ranges::none_of(drawn.graph->inputs(), has_floats) ||
         std::ranges::none_of(drawn.graph->outputs(), has_floats, &Output::value) ||
-        std::ranges::any_of(drawn.graph->nodes(), is_bitcast))
+        std::ranges::any_of(drawn.graph->nodes(), lacks_derivative))
       continue;
     const std::unique_ptr<Graph> graph = in_float64(*drawn.graph);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_text(*graph, 8)));
