@@ -31,8 +31,8 @@ def _warn_of_folding(merged: Sequence[str], trained: Sequence[str]) -> None:
     """PyTorch's newer exporter gives such names to what it has computed from parameters and constants."""
     if suspects := [*merged, *(name for name in trained if re.fullmatch(r"val_\d+", name))]:
         warnings.warn(
-            f"an exporter seems to have folded or merged the weights, such as {quote(suspects[0])}, so they may "
-            "train differently from the original's: export with optimize=False",
+            f"an exporter seems to have folded or merged the weights, such as {quote(suspects[0])}, so "
+            "they may train differently from the original's: export with optimize=False",
             stacklevel=4,
         )
 
