@@ -57,9 +57,7 @@ class Sweep {
   void pass_on(Value node) {
     Demand demand{node, {gradients_[node->id]}, {}};
     for (const Value& operand : node->operands) demand.wanted.push_back(active_[operand->id]);
-    const auto* elementwise = node.as<Elementwise>();
-    const bool is_bitcast = elementwise != nullptr && elementwise->op == ScalarOp::Bitcast;
-    if (is_bitcast) throw UnsupportedError("it reads floats as bits");
+    if (is_op(node, ScalarOp::Bitcast)) throw UnsupportedError("it reads floats as bits");
     if (std::ranges::count(demand.wanted, true) == 0) return;
     if (const auto* result = node.as<Result>()) {
       Values& seeds = seeds_[node->operands[0]->id];
@@ -95,7 +93,7 @@ std::vector<bool> find_active(const Graph& graph, const Values& wrt) {
       return std::ranges::any_of(node.operands, [&](Value operand) { return marks[operand->id]; });
     };
     const auto* elementwise = Value(&node).as<Elementwise>();
-    const bool is_bitcast = elementwise != nullptr && elementwise->op == ScalarOp::Bitcast;
+    const bool is_bitcast = is_op(Value(&node), ScalarOp::Bitcast);
     const bool passes = any(active) || (is_bitcast && any(has_bits));
     if (is_float(node.type.dtype) || node.primitive->role() == Role::Control) {
       if (passes && (elementwise == nullptr || !is_stepped(elementwise->op))) active[node.id] = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gradient/rules.h"
+#include "graph/queries.h"
 #include "ops/math.h"
 #include "ops/normalization.h"
 #include "ops/reductions.h"
@@ -11,10 +12,6 @@ namespace supple::gradient {
 namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
-
-bool is_op(Value value, ScalarOp op) {
-  return value.as<Elementwise>() != nullptr && value.as<Elementwise>()->op == op;
-}
 
 Value unstretched(Value value) { return value.as<Broadcast>() != nullptr ? value->operands[0] : value; }
 

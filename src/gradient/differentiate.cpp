@@ -5,14 +5,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "gradient/recompute.h"
+#include "graph/queries.h"
 #include "ops/basic.h"
 
 namespace supple::gradient {
 namespace {
 
 using primitives::Input;
-
-const std::string& label_of(Value input) { return input.as<Input>()->label; }
 
 /// The values of these names among `all`, which are the graph's "input"s or "output"s.
 std::vector<Output> pick(const std::vector<std::string>& names, const std::vector<Output>& all,

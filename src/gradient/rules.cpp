@@ -12,6 +12,7 @@
 #include "graph/fft.h"
 #include "graph/kernels.h"
 #include "graph/lowering.h"
+#include "graph/queries.h"
 #include "graph/reshaping.h"
 #include "ops/indexing.h"
 #include "ops/math.h"
@@ -179,13 +180,6 @@ Kernel meaning_of(Value node) {
 
 Value times(Value gradient, Value factor) {
   return ops::elementwise(ScalarOp::MulOrZero, {gradient, factor});
-}
-
-std::optional<double> uniform_number(Value value) {
-  while (value->primitive->role() == Role::View && value->operands.size() == 1) value = value->operands[0];
-  const auto* constant = value.as<Constant>();
-  if (constant == nullptr || constant->value.count() != 1 || !is_float(value.dtype())) return std::nullopt;
-  return constant->value.at(0).real;
 }
 
 Values apply_rule(const Demand& demand) {

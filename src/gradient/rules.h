@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gradient/backpropagate.h"
+#include "graph/queries.h"
 
 namespace supple::gradient {
 
@@ -19,8 +20,5 @@ Values apply_rule(const Demand& demand);
 
 /// `gradient * factor`, which is 0 wherever `gradient` is.
 Value times(Value gradient, Value factor);
-
-/// The value of every element, if they all repeat one float constant.
-std::optional<double> uniform_number(Value value);
 
 }  // namespace supple::gradient

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/queries.h"
 #include "ops/basic.h"
 #include "passes/fold_constants.h"
 #include "reference/reference.h"
@@ -10,10 +11,6 @@ namespace supple::passes {
 namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
-
-bool is_op(Value value, ScalarOp op) {
-  return value.as<Elementwise>() != nullptr && value.as<Elementwise>()->op == op;
-}
 
 /// The finite constant vector along the last axis that `value` broadcasts, or null.
 Value channel_vector(Value value) {

@@ -12,7 +12,7 @@
 #include "passes/placement.h"
 #include "passes/stitching.h"
 #include "passes/take_over.h"
-#include "passes/uniform.h"
+#include "passes/views.h"
 
 namespace supple::passes {
 namespace {

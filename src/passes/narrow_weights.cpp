@@ -5,7 +5,6 @@
 
 #include "graph/bytes.h"
 #include "ops/basic.h"
-#include "passes/uniform.h"
 #include "passes/views.h"
 
 namespace supple::passes {

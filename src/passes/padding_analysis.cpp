@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "ops/basic.h"
 #include "passes/padding_proofs.h"
-#include "passes/uniform.h"
+#include "passes/views.h"
 
 namespace supple::passes::padding {
 namespace {
@@ -14,10 +14,6 @@ using namespace primitives;  // NOLINT(google-build-using-namespace)
 
 /// The most steps between attention scores and their softmax in which masks are looked for.
 constexpr int kMostMaskSteps = 8;
-
-bool is_op(Value value, ScalarOp op) {
-  return value.as<Elementwise>() != nullptr && value.as<Elementwise>()->op == op;
-}
 
 bool is_zero(Value value) {
   const std::optional<Scalar> scalar = uniform_value(value);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "graph/queries.h"
 #include "ops/basic.h"
 #include "passes/padding_analysis.h"
 #include "passes/padding_packer.h"
@@ -15,8 +16,6 @@ namespace {
 
 using namespace padding;     // NOLINT(google-build-using-namespace)
 using namespace primitives;  // NOLINT(google-build-using-namespace)
-
-const std::string& label_of(Value input) { return input.as<Input>()->label; }
 
 Value find_mask(const Graph& graph, const std::string& name) {
   const auto found = std::ranges::find(graph.inputs(), name, label_of);

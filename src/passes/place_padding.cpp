@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/basic.h"
-#include "passes/uniform.h"
+#include "passes/views.h"
 
 namespace supple::passes {
 namespace {

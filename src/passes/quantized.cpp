@@ -7,11 +7,6 @@
 namespace supple::passes {
 namespace {
 
-bool is_op(Value value, ScalarOp op) {
-  const auto* elementwise = value.as<primitives::Elementwise>();
-  return elementwise != nullptr && elementwise->op == op;
-}
-
 bool widens_bytes(Value value) {
   return is_op(value, ScalarOp::Cast) &&
          (value->operands[0].dtype() == DType::U8 || value->operands[0].dtype() == DType::I8);

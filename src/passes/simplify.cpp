@@ -5,7 +5,7 @@
 
 #include "graph/symbolic.h"
 #include "ops/basic.h"
-#include "passes/uniform.h"
+#include "passes/views.h"
 #include "reference/reference.h"
 
 namespace supple::passes {
@@ -13,12 +13,6 @@ namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
 using Values = std::vector<Value>;
-
-/// The value of every element, as a double, if they are all one constant.
-std::optional<double> number(Value value) {
-  const std::optional<Scalar> scalar = uniform_value(value);
-  return scalar ? std::optional(convert(*scalar, value.dtype(), DType::F64).real) : std::nullopt;
-}
 
 Value power(Value x, double exponent) {
   const Value one = ops::scalar_like(x, 1);
@@ -46,8 +40,8 @@ bool has_exact_inverse(double divisor) {
 
 /// Rules that hold for every value, NaN and signed zeros included. Null if none applies.
 Value apply_algebra(ScalarOp op, const Values& x) {
-  const std::optional<double> first = number(x.front());
-  const std::optional<double> last = number(x.back());
+  const std::optional<double> first = uniform_number(x.front());
+  const std::optional<double> last = uniform_number(x.back());
   const bool integral = !is_float(x.back().dtype());
   const bool logical = x.back().dtype() == DType::Bool;
   const auto without = [&](double identity) {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/basic.h"
-#include "passes/uniform.h"
+#include "passes/views.h"
 
 namespace supple::passes {
 namespace {

@@ -22,16 +22,6 @@ bool has_runs(Value value, int64_t length) {
 
 }  // namespace
 
-bool is_plain_view(Value value) {
-  return value->primitive->role() == Role::View && value->operands.size() == 1 &&
-         value->operands[0].dtype() == value.dtype();
-}
-
-Value behind_views(Value value) {
-  while (is_plain_view(value)) value = value->operands[0];
-  return value;
-}
-
 Value under_view(Value value, Value view) { return value.graph().add(*view->primitive, {value}); }
 
 bool varies_along(Value value, int64_t axis) {

@@ -1,14 +1,10 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/queries.h"
 
 // Looking through reshapes, transpositions, slices and broadcasts.
 namespace supple::passes {
 
-/// Whether each element is an element of its only operand.
-bool is_plain_view(Value value);
-/// The value behind any plain views.
-Value behind_views(Value value);
 /// `value` under the view that `view` is of its own operand, which has the shape of `value`.
 Value under_view(Value value, Value view);
 

@@ -6,12 +6,11 @@
 #include "base/text.h"
 #include "gradient/backpropagate.h"
 #include "gradient/recompute.h"
+#include "graph/queries.h"
 #include "ops/math.h"
 
 namespace supple::training {
 namespace {
-
-const std::string& label_of(Value input) { return input.as<primitives::Input>()->label; }
 
 /// For a weight with no gradient. One that the loss still depends on would silently never learn.
 void expect_unused(Value weight, Value loss) {

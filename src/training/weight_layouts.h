@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradient/scalar_rules.h"
 #include "graph/graph.h"
 
 namespace supple::training {
@@ -14,7 +15,7 @@ struct WeightLayout {
   Integers parted;
   Integers order;
 
-  DType stored_dtype() const { return is_half(dtype) ? DType::F32 : dtype; }
+  DType stored_dtype() const { return gradient::wide_type(dtype); }
   Integers stored_shape() const;
   /// Copies dense floats of the weight's shape to where they are stored.
   void store(const Tensor& value, const Tensor& stored) const;
