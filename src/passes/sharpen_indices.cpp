@@ -13,8 +13,7 @@ bool truncates(const primitives::Elementwise& primitive, DType operand) {
 }
 
 bool is_approximated(ScalarOp op) {
-  using enum ScalarOp;
-  return op == Exp || op == Log || op == Tanh || op == Erf || op == Pow;
+  return op == ScalarOp::Pow || (op >= ScalarOp::Exp && op <= ScalarOp::Expm1);
 }
 
 /// For each node by id, whether it reaches a truncation through pointwise float arithmetic.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <random>
 #include <thread>
 
 #include "base/error.h"
@@ -95,8 +96,51 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Approximation{"exp", std::exp, 2, {88.73, 89, 1e4, 3e38, -104, -1e4, -3e38, 1e-40}},
                     Approximation{"log", std::log, 2, {1, -1, -1e-40, -3e38}},
                     Approximation{"erf", std::erf, 7, {4.5, -4.5, 10, -10, 3e38, -3e38}},
-                    Approximation{"tanh", std::tanh, 7, {11, -11, 20, -20, 3e38, -3e38, 1e-40}}),
+                    Approximation{"tanh", std::tanh, 7, {11, -11, 20, -20, 3e38, -3e38, 1e-40}},
+                    Approximation{"expm1", std::expm1, 4, {88.73, 1e4, -20, -3e38, 1e-40, -1e-10}},
+                    Approximation{"log1p", std::log1p, 4, {-1, -1.5, 1e-40, -1e-10}},
+                    Approximation{"sinh", std::sinh, 4, {89.42, -89.42, 3e38, 1e-40}},
+                    Approximation{"cosh", std::cosh, 4, {89.42, -3e38, 1e-40}},
+                    Approximation{"asinh", std::asinh, 4, {1e-40, -1e-10}},
+                    Approximation{"acosh", std::acosh, 4, {1, 0.5, -1, -3e38}},
+                    Approximation{"atanh", std::atanh, 4, {1, -1, 1.5, -3e38, 1e-40}},
+                    Approximation{"tan", std::tan, 4, {1e-40, 3e38}},
+                    Approximation{"asin", std::asin, 4, {1, -1, 1.5, 1e-40}},
+                    Approximation{"acos", std::acos, 4, {1, -1, -1.5}},
+                    Approximation{"atan", std::atan, 4, {3e38, -3e38, 1e-40}}),
     testing::PrintToStringParamName());
+
+/// The worst error of a function of two numbers, over pairs of special and of random ones.
+double worst_of_pairs(const std::string& name, double (*exact)(double, double)) {
+  std::vector<double> values = {0, 1, 2, 3, 0.5, 1.0000001, 1e-40, 0x1p23 + 1, 0x1p24, 3e38, INFINITY, NAN};
+  std::mt19937 random(1);
+  for (int i = 0; i < 100; ++i) {
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(random())));
+    values.push_back(static_cast<double>(random() % 4096) / 100);
+  }
+  std::array<std::vector<double>, 2> operands;
+  for (size_t i = 0; i < 4 * values.size() * values.size(); ++i) {
+    operands[0].push_back(values[i / 4 % values.size()] * (i % 2 == 0 ? 1 : -1));
+    operands[1].push_back(values[i / 4 / values.size()] * (i % 4 < 2 ? 1 : -1));
+  }
+  const Integers shape = {std::ssize(operands[0])};
+  const Tensor x = tensor_of(DType::F32, shape, operands[0]);
+  const Tensor y = tensor_of(DType::F32, shape, operands[1]);
+  double worst = 0;
+  for (const std::string& target : runnable_targets()) {
+    const Tensor z = run(
+        model_of("x = input(f32[n])\ny = input(f32[n])\nz = " + name + "(x, y)\noutput z", target), {x, y});
+    for (int64_t i = 0; i < z.count(); ++i) {
+      const double wanted = exact(x.at(i).real, y.at(i).real);
+      const bool has_sign = std::isnan(wanted) || std::signbit(wanted) == std::signbit(z.at(i).real);
+      worst = std::max(worst, has_sign ? error_in_ulp(elements<float>(z)[i], wanted) : INFINITY);
+    }
+  }
+  return worst;
+}
+
+TEST(Numerics, APowerIsWithinOneUlp) { EXPECT_LE(worst_of_pairs("pow", std::pow), 1); }
+TEST(Numerics, ARemainderIsExact) { EXPECT_EQ(worst_of_pairs("rem", std::fmod), 0); }
 
 TEST(Numerics, AValueThatBecomesAnIndexIsCorrectlyRounded) {
   const Model model = model_of(R"(
