@@ -88,6 +88,12 @@ struct Machine {
   std::string full_name() const { return dots_bytes ? name + "+" + features.back() : name; }
   /// Whether `ScalarOp::DotSmall` is faster than `ScalarOp::DotMixed`.
   bool favours_small_bytes() const { return architecture == "x86-64" && vector_bytes >= 32 && !dots_bytes; }
+  /// Whether it can shuffle a whole vector of float32 by a vector of lane numbers.
+  bool permutes() const { return architecture == "x86-64" && vector_bytes >= 32; }
+  /// Whether a store of some lanes costs little more than one of all.
+  bool masks_stores() const { return vector_bytes == 64; }
+  /// Up to this stride, a vector is loaded as the vectors that it spans.
+  static constexpr int kLongestShortStride = 4;
   /// The lanes of the vectors in loops over `dtype`. Narrow types take as many as float32, with which they
   /// mix.
   int lanes(DType dtype = DType::F32) const;

@@ -22,7 +22,7 @@ namespace {
 /// The longest transform that is one product. Its matrix is still small enough to be folded and packed.
 constexpr int64_t kLongestDirect = 256;
 /// The size that the factors of a longer one aim not to pass.
-constexpr double kFactor = 64;
+constexpr int64_t kFactor = 64;
 
 /// The sign of the exponent.
 enum class Direction : std::int8_t { Forward = -1, Inverse = 1 };
@@ -71,9 +71,31 @@ Complex first_terms(const Complex& z, const Dim& count) {
   return map(z, [&](Value x) { return narrow(x, -1, 0, count); });
 }
 
+/// The cosines are even and the sines odd, so a real signal is folded in the middle, for half the work.
+Complex folded(Value x, int64_t length, const Dim& bins, Direction direction) {
+  const int64_t terms = (length / 2) + 1;
+  Shape before(x.rank(), 0);
+  before.back() = 1;
+  const Value front = narrow(x, -1, 0, terms);
+  const Value back = pad(narrow(flip(x, x.rank() - 1), -1, 0, terms - 1), before, Shape(x.rank(), 0));
+  const Complex roots = root_matrix(x, {terms, bins}, length, direction);
+  // The middle sample has met itself.
+  const Value is_middle = equal(positions(x.graph(), {terms, bins}, 0) * 2, static_cast<double>(length));
+  return {matmul(front + back, where(is_middle, roots.real * 0.5, roots.real)),
+          matmul(front - back, roots.imaginary)};
+}
+
 Complex direct(const Complex& z, const Dim& bins, Direction direction) {
   const Dim length = z.real.size(-1);
-  return multiply(z, root_matrix(z.real, {length, bins}, length, direction), matmul);
+  const int64_t known = length.constant().value_or(0);
+  if (!z.imaginary && known > kFactor) return folded(z.real, known, bins, direction);
+  const Complex roots = root_matrix(z.real, {length, bins}, length, direction);
+  if (!z.imaginary || known == 0 || !bins.is_constant()) return multiply(z, roots, matmul);
+  // One product of twice the depth and width fills its register tiles, where four short ones would not.
+  const Value matrix =
+      concat({concat({roots.real, roots.imaginary}, 1), concat({-roots.imaginary, roots.real}, 1)}, 0);
+  const Value both = matmul(concat({z.real, z.imaginary}, -1), matrix);
+  return {narrow(both, -1, 0, bins), narrow(both, -1, bins, bins)};
 }
 
 /// The whole transform of a length that is the product of `factors`.

@@ -1,5 +1,7 @@
 #include "ops/windows.h"
 
+#include <algorithm>
+
 #include "ops/indexing.h"
 #include "ops/math.h"
 #include "ops/movement.h"
@@ -102,6 +104,25 @@ Value position_if_greatest(Value x, const Placement& placed, Value greatest, con
   return where(logical_and(inside, logical_or(equal(value, greatest), is_nan(value))), flat, size(count));
 }
 
+/// Adds up windows that lie one element apart: each tap is a whole image, shifted. `taps` is [batch,
+/// channels, taps, counts...].
+Value sum_of_shifts(Value taps, const Shape& sizes, const Windows& windows) {
+  Value sum;
+  for (int64_t number = 0; number < taps.size(2).constant_term(); ++number) {
+    Shape before(sizes.size() + 2, 0);
+    Shape after = before;
+    int64_t rest = number;
+    for (size_t axis = sizes.size(); axis-- > 0; rest /= windows.window[axis].constant_term()) {
+      before[axis + 2] =
+          Dim(rest % windows.window[axis].constant_term() * windows.dilations[axis]) - windows.before[axis];
+      after[axis + 2] = sizes[axis] - before[axis + 2] - taps.size(static_cast<int64_t>(axis) + 3);
+    }
+    const Value shifted = pad(squeeze(narrow(taps, 2, number, 1), {2}), before, after);
+    sum = sum ? sum + shifted : shifted;
+  }
+  return sum;
+}
+
 }  // namespace
 
 void Windows::check(Value x) const {
@@ -172,6 +193,15 @@ Value fold_windows(Value columns, const Shape& sizes, const Windows& windows) {
                                                         << " windows of shape " << windows.window;
   graph.facts().require_equal(columns.size(1), channels * taps, message);
   graph.facts().require_equal(columns.size(2), product(counts), message);
+
+  constexpr int64_t kMostShifts = 27;
+  const auto is_one = [](int64_t stride) { return stride == 1; };
+  if (std::ranges::all_of(windows.strides, is_one) && constant_shape(windows.window) &&
+      taps.constant_term() <= kMostShifts && zero.dtype() != DType::Bool) {
+    Shape shape = after_two(columns.size(0), channels, counts);
+    shape.insert(shape.begin() + 2, taps);
+    return cast(sum_of_shifts(reshape(widen(columns), shape), sizes, windows), columns.dtype());
+  }
 
   Shape padded;
   Value targets = scalar(graph, 0, DType::I64);

@@ -12,13 +12,17 @@ namespace {
 
 /// Whether vectors along `index` beat scalars. A strided access costs about as much as its lanes would one by
 /// one.
-bool pays_to_vectorize(const Nest& nest, const Symbol& index, int lanes) {
+bool pays_to_vectorize(const Nest& nest, const Symbol& index, const Machine& machine) {
   constexpr int kArithmeticPerStridedAccess = 8;
-  int strided = is_regular(nest.offset, index) ? 0 : 1;
-  for (const Expr& load : nest.loads())
-    strided +=
-        is_regular(load->operands[0], index) || stride_along(load->operands[0], index) == Dim(-1) ? 0 : 1;
-  if (strided > 0 && is_at_most(index.extent(), lanes / 4)) return false;
+  int strided = stores_in_vectors(nest.offset, index, machine) ? 0 : 1;
+  bool shuffles = !is_regular(nest.offset, index);
+  for (const Expr& load : nest.loads()) {
+    const Expr& offset = load->operands[0];
+    if (is_regular(offset, index) || stride_along(offset, index) == Dim(-1)) continue;
+    shuffles = true;
+    strided += is_nearly_regular(offset, index) ? 0 : 1;
+  }
+  if (shuffles && is_at_most(index.extent(), machine.lanes() / 4)) return false;
   return cost_of(nest.value) >= strided * kArithmeticPerStridedAccess;
 }
 
@@ -45,12 +49,33 @@ Dim unaligned_head(const Nest& row, const DimMap<Dim>& point, int lanes) {
          is_less(kFewestVectors * lanes, index.extent());
 }
 
+/// A recurrence for each value of the only parallel index. Each step waits for the one before it, so a few
+/// run together.
+void emit_recurrences(const Nest& line, int64_t together, loop::Builder& builder) {
+  const auto run = [&](const Dim& first, int64_t count) {
+    for_points(line.ordered, builder, [&](DimMap<Dim> point) {
+      for (int64_t i = 0; i < count; ++i) {
+        point[line.indices[0]] = first + i;
+        builder.store(line.buffer, substitute(line.offset, point), substitute(line.value, point));
+      }
+    });
+  };
+  const Dim extent = line.indices[0].extent();
+  const Dim groups = floor_div(extent, together);
+  builder.repeat("group", groups, [&](const Dim& group) { run(group * together, together); });
+  builder.repeat("rest", extent - groups * together, [&](const Dim& i) { run(groups * together + i, 1); });
+}
+
 void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& builder) {
   constexpr int kUnrolledCost = 48;
-  const bool vectorizes =
-      !nest.indices.empty() && pays_to_vectorize(nest, nest.indices.back(), machine.lanes());
+  const bool has_inner = !nest.indices.empty();
+  const bool vectorizes = has_inner && pays_to_vectorize(nest, nest.indices.back(), machine);
   // Without vectors, a recurrence runs best innermost, where its last result is still in a register or in L1.
-  const bool has_inner = !nest.indices.empty() && (vectorizes || nest.ordered.empty());
+  if (has_inner && !vectorizes && !nest.ordered.empty()) {
+    const int64_t together = machine.lanes() > 1 && 4 * cost_of(nest.value) <= kUnrolledCost ? 4 : 1;
+    return for_outer(nest, nest.indices.size() - 1, builder,
+                     [&](const Nest& line) { emit_recurrences(line, together, builder); });
+  }
   for_outer(nest, nest.indices.size() - (has_inner ? 1 : 0), builder, [&](const Nest& row) {
     for_points(row.ordered, builder, [&](DimMap<Dim> point) {
       if (!has_inner)

@@ -342,6 +342,15 @@ bool is_regular(const Expr& offset, const Symbol& index) {
   return stride && *stride != -1 && interval_of(*stride).low >= -1 && interval_of(*stride).high <= 1;
 }
 
+bool is_nearly_regular(const Expr& offset, const Symbol& index) {
+  const int64_t stride = stride_along(offset, index).value_or(0).constant().value_or(0);
+  return stride > 1 && stride <= Machine::kLongestShortStride;
+}
+
+bool stores_in_vectors(const Expr& offset, const Symbol& index, const Machine& machine) {
+  return is_regular(offset, index) || (machine.masks_stores() && is_nearly_regular(offset, index));
+}
+
 Expr accumulate(ScalarOp op, const Expr& total, const Expr& term) {
   if (op == ScalarOp::Add && is_float(term->dtype) && term->kind == ExprKind::Apply &&
       term->op == ScalarOp::Mul) {

@@ -81,6 +81,11 @@ std::optional<Dim> stride_along(const Expr& offset, const Symbol& index);
 /// time.
 bool is_regular(const Expr& offset, const Symbol& index);
 
+/// Whether it is a few plain accesses and shuffles.
+bool is_nearly_regular(const Expr& offset, const Symbol& index);
+/// The same for a store, or whether it is regular.
+bool stores_in_vectors(const Expr& offset, const Symbol& index, const Machine& machine);
+
 /// `total` combined with `term`; a sum of products becomes a fused multiply-add.
 Expr accumulate(ScalarOp op, const Expr& total, const Expr& term);
 

@@ -10,6 +10,8 @@ namespace {
 
 /// The most terms that one lane adds in float32.
 constexpr int64_t kMostTermsInLane = 64;
+/// The side of a small window, each of whose taps then has a mask that no loop changes.
+constexpr int64_t kMostUnrolledTerms = 3;
 
 Expr identity(const Nest& nest, DType dtype) { return literal(identity_of(*nest.reduction, dtype), dtype); }
 
@@ -99,11 +101,15 @@ void reduce_columns(const Nest& nest, const Dim& start, int vectors, int lanes, 
                            fix(nest, nest.indices, {start + i * lanes + lane}));
       builder.assign(columns.back().first, identity(nest, dtype));
     }
-    for_points(nest.reduced, builder, [&](const DimMap<Dim>& point) {
-      for (const auto& [total, column] : columns) {
-        builder.assign(total,
-                       accumulate(*nest.reduction, total, cast(substitute(column.term, point), dtype)));
-      }
+    const Symbol& last = nest.reduced.back();
+    for_points(std::span(nest.reduced).first(nest.reduced.size() - 1), builder, [&](DimMap<Dim> point) {
+      builder.unroll(
+          last.name(), last.extent(), lanes > 1 ? kMostUnrolledTerms : 1, [&](const Dim& position) {
+            point[last] = position;
+            for (const auto& [total, column] : columns)
+              builder.assign(total,
+                             accumulate(*nest.reduction, total, cast(substitute(column.term, point), dtype)));
+          });
     });
     for (const auto& [total, column] : columns) {
       builder.store(column.buffer, column.offset, column.finish(cast(total, nest.term->dtype)));
@@ -113,9 +119,12 @@ void reduce_columns(const Nest& nest, const Dim& start, int vectors, int lanes, 
 
 /// 0 if every load of the term is regular along `index`, and one less for each that is not.
 int regularity(const Nest& nest, const Symbol& index) {
+  // Shuffles are worth their cost where the other way has next to no vectors.
+  const bool may_shuffle = is_at_most(nest.reduced.back().extent(), Machine::kLongestShortStride);
   int score = 0;
   visit(nest.term, [&](const Expr& part) {
-    if (part->kind == ExprKind::Load && !is_regular(part->operands[0], index)) --score;
+    if (part->kind != ExprKind::Load || is_regular(part->operands[0], index)) return;
+    if (!may_shuffle || !is_nearly_regular(part->operands[0], index)) --score;
   });
   return score;
 }

@@ -31,6 +31,7 @@ Sorter::Sorter(RoutineBuilder& builder, DType type, const Dim& length, const Dim
 
 void Sorter::run(const RowReader& keys, const Expr& wanted, const Expr& most) {
   constexpr int64_t kMostInserted = 32;
+  constexpr int64_t kFewestCounted = 128;
   builder_.assign(count_, number(0));
   builder_.assign(next_, number(0));
   builder_.assign(bound_, most);
@@ -45,7 +46,7 @@ void Sorter::run(const RowReader& keys, const Expr& wanted, const Expr& most) {
       builder_.when(less_equal(candidate, bound_), [&] { insert(candidate, wanted); });
     });
   };
-  // Collects twice as many as are wanted, and drops the worse half. Wanting all is thus one merge sort.
+  // Collects twice as many as are wanted, and drops the worse half. Wanting all is thus one sort.
   const auto sort_batch = [&] {
     builder_.repeat_while(both(has_more, less(count_, wanted + wanted)), [&] {
       skim([&](const Expr& candidate) {
@@ -53,7 +54,10 @@ void Sorter::run(const RowReader& keys, const Expr& wanted, const Expr& most) {
         builder_.advance(count_, less_equal(candidate, bound_));
       });
     });
-    merge_sort();
+    // A GPU's thread has no room for the counts.
+    builder_.when(
+        builder_.width() > 1 ? less_equal(number(kFewestCounted), count_) : truth(false),
+        [&] { radix_sort(); }, [&] { merge_sort(); });
     keep_best(wanted);
   };
   builder_.repeat_while(
@@ -94,6 +98,58 @@ void Sorter::merge_sort() {
     builder_.repeat_while(less(done, count_), [&] { merge(done, run); });
     builder_.assign(base_, Expr(half_) - base_);
     builder_.advance(run, run);
+  });
+}
+
+void Sorter::radix_sort() {
+  constexpr int64_t kDigits = 256;
+  const std::string places = builder_.declare("places", DType::I64, kDigits);
+  const auto place = [&](const Expr& digit) { return loop::load(places, DType::I64, digit); };
+  const auto for_keys = [&](const std::function<void(const Expr& rank)>& body) {
+    const Expr rank = builder_.start("rank", number(0));
+    builder_.repeat_while(less(rank, count_), [&] {
+      body(rank);
+      builder_.advance(rank);
+    });
+  };
+  // Above the least key, no bit is a sign, and the high bytes of keys that are close are all 0.
+  const Expr least = builder_.start("least", key(number(0)));
+  const Expr most = builder_.start("most", least);
+  for_keys([&](const Expr& rank) {
+    builder_.assign(least, smaller(least, key(rank)));
+    builder_.assign(most, larger(most, key(rank)));
+  });
+  const auto above = [&](const Expr& value) {
+    return cast(cast(value, DType::I64) - cast(least, DType::I64), DType::U64);
+  };
+  const Expr shift = builder_.start("shift", literal(0.0, DType::U64));
+  const auto rest_of = [&](const Expr& value) {
+    return operation(ScalarOp::ShiftRight, {above(value), shift});
+  };
+  const auto digit_at = [&](const Expr& rank) {
+    return builder_.start("digit", cast(cast(rest_of(key(rank)), DType::U8), DType::I64));
+  };
+  builder_.repeat_while(negation(equal(rest_of(most), literal(0.0, DType::U64))), [&] {
+    builder_.vector_loop(kDigits, builder_.width(), 1,
+                         [&](const Dim& digit) { builder_.store(places, digit, number(0)); });
+    for_keys([&](const Expr& rank) {
+      const Expr digit = digit_at(rank);
+      builder_.store(places, digit, place(digit) + number(1));
+    });
+    const Expr next = builder_.start("place", Expr(half_) - base_);
+    builder_.repeat("digit", kDigits, [&](const Dim& digit) {
+      const Expr count = builder_.start("count", place(digit));
+      builder_.store(places, digit, next);
+      builder_.advance(next, count);
+    });
+    for_keys([&](const Expr& rank) {
+      const Expr digit = digit_at(rank);
+      const Expr target = builder_.start("target", place(digit));
+      put(target, key(rank), position(rank));
+      builder_.store(places, digit, target + number(1));
+    });
+    builder_.assign(base_, Expr(half_) - base_);
+    builder_.assign(shift, shift + literal(8.0, DType::U64));
   });
 }
 

@@ -32,6 +32,8 @@ class Sorter {
   void keep_best(const Expr& wanted);
   /// Merges runs of 1, 2, 4... back and forth between the halves of the buffers.
   void merge_sort();
+  /// The same by counting, a byte of the keys at a time. It skips the bytes that all keys share.
+  void radix_sort();
   /// Merges the two runs that start at `done`, and moves that past them. No branch depends on one comparison.
   void merge(const Expr& done, const Expr& run);
 

@@ -67,7 +67,7 @@ std::optional<Nest> as_transposition(const Nest& nest, const Machine& machine) {
   const Symbol& along = nest.indices.back();
   const auto is_short = [&](const Symbol& index) { return is_at_most(index.extent(), machine.lanes() / 4); };
   const bool guarded = contains(nest.value, [](const Expr& part) { return part->kind == ExprKind::Guard; });
-  if (guarded || is_short(along) || !is_regular(nest.offset, along)) return std::nullopt;
+  if (guarded || is_short(along) || !stores_in_vectors(nest.offset, along, machine)) return std::nullopt;
   for (size_t position = nest.indices.size() - 1; position-- > 0;) {
     const Symbol& down = nest.indices[position];
     if (is_short(down)) continue;

@@ -84,6 +84,12 @@ class Emitter {
   llvm::Value* lane_addresses(llvm::Value* first, DType dtype, const Dim& stride, int lanes);
   llvm::Value* compute(const Expr& expr);
   llvm::Value* emit_load(const Expr& expr);
+  llvm::Value* load_strided(llvm::Value* first, DType dtype, int lanes, int stride, llvm::Value* mask);
+  void store_strided(llvm::Value* value, llvm::Value* first, DType dtype, int lanes, int stride,
+                     llvm::Value* mask);
+  /// A load at a vector of offsets, which finds out as it runs whether they all lie within one vector.
+  llvm::Value* load_if_near(const Expr& load, llvm::Value* mask,
+                            const std::function<llvm::Value*()>& otherwise);
   llvm::Value* emit_check(const Expr& expr);
   llvm::Value* emit_operation(const Expr& expr);
   llvm::Value* emit_float_operation(ScalarOp op, const std::vector<llvm::Value*>& x);

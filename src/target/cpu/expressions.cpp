@@ -35,52 +35,6 @@ llvm::Type* Emitter::memory_type(DType dtype, int lanes) {
   return with_lanes(dtype == DType::F32 ? ir_.getFloatTy() : ir_.getDoubleTy(), lanes);
 }
 
-llvm::Value* Emitter::address_of(const std::string& buffer, const Expr& offset) {
-  const Pointer& base = buffers_.at(buffer);
-  llvm::Type* element = memory_type(base.dtype);
-  const Dim* direct = as_dim(offset);
-  if (direct == nullptr) return ir_.CreateGEP(element, base.address, emit(offset));
-  // The constant goes last, where it becomes part of the instruction.
-  llvm::Value* moved = ir_.CreateGEP(element, base.address, emit(*direct - direct->constant_term()));
-  return ir_.CreateGEP(element, moved, ir_.getInt64(direct->constant_term()));
-}
-
-llvm::Value* Emitter::lane_addresses(llvm::Value* first, DType dtype, const Dim& stride, int lanes) {
-  llvm::Value* steps = ir_.CreateMul(ir_.CreateStepVector(type_of(DType::I64, lanes)),
-                                     ir_.CreateVectorSplat(lanes, emit(stride)));
-  return ir_.CreateGEP(memory_type(dtype), first, steps);
-}
-
-llvm::Value* Emitter::emit_load(const Expr& expr) {
-  llvm::Type* type = memory_type(expr->dtype, expr->lanes);
-  llvm::Value* zero = llvm::Constant::getNullValue(type);
-  llvm::Value* address = address_of(expr->name, expr->operands[0]);
-  llvm::Value* mask = expr->operands.size() > 1 ? emit(expr->operands[1]) : nullptr;
-  const llvm::Align alignment(size_of(expr->dtype));
-  const auto contiguous = [&]() -> llvm::Value* {
-    if (mask == nullptr) return ir_.CreateAlignedLoad(type, address, alignment);
-    return ir_.CreateMaskedLoad(type, address, alignment, mask, zero);
-  };
-  const auto gathered = [&]() -> llvm::Value* {
-    llvm::Value* addresses =
-        expr->operands[0]->lanes > 1 ? address : lane_addresses(address, expr->dtype, expr->dim, expr->lanes);
-    return ir_.CreateMaskedGather(type, addresses, alignment, mask, zero);
-  };
-  llvm::Value* value = nullptr;
-  if (expr->lanes == 1 || (expr->operands[0]->lanes == 1 && expr->dim == 1)) {
-    value = contiguous();
-  } else if (expr->operands[0]->lanes == 1 && expr->dim == -1 && mask == nullptr) {
-    address = ir_.CreateGEP(memory_type(expr->dtype), address, ir_.getInt64(1 - expr->lanes));
-    value = ir_.CreateVectorReverse(contiguous());
-  } else if (expr->dim.is_constant()) {
-    value = gathered();
-  } else {
-    // A broadcast that is decided at run time: nearly always there is none, and the stride is 1.
-    value = branch(ir_.CreateICmpEQ(emit(expr->dim), ir_.getInt64(1)), contiguous, gathered);
-  }
-  return expr->dtype == DType::Bool ? ir_.CreateICmpNE(value, zero) : value;
-}
-
 llvm::Value* Emitter::emit_check(const Expr& expr) {
   std::vector<llvm::Value*> operands;
   for (const Expr& operand : expr->operands) operands.push_back(emit(operand));

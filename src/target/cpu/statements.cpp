@@ -131,24 +131,6 @@ void Emitter::return_unless(llvm::Value* condition, int64_t status,
   ir_.SetInsertPoint(success);
 }
 
-void Emitter::emit_store(const loop::Stmt& stmt) {
-  const DType dtype = stmt.value->dtype;
-  const int lanes = stmt.value->lanes;
-  llvm::Value* value = ir_.CreateZExtOrBitCast(emit(stmt.value), memory_type(dtype, lanes));
-  llvm::Value* address = address_of(stmt.name, stmt.offset);
-  llvm::Value* mask = stmt.condition ? emit(stmt.condition) : nullptr;
-  const llvm::Align alignment(size_of(dtype));
-  if (stmt.offset->lanes > 1) {
-    ir_.CreateMaskedScatter(value, address, alignment, mask);
-  } else if (lanes > 1 && stmt.stride != 1) {
-    ir_.CreateMaskedScatter(value, lane_addresses(address, dtype, stmt.stride, lanes), alignment, mask);
-  } else if (mask != nullptr) {
-    ir_.CreateMaskedStore(value, address, alignment, mask);
-  } else {
-    ir_.CreateAlignedStore(value, address, alignment);
-  }
-}
-
 void Emitter::emit_alias(const loop::Stmt& stmt) {
   llvm::Value* address = address_of(stmt.buffer, stmt.offset);
   if (stmt.condition)
