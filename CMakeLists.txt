@@ -64,7 +64,8 @@ list(FILTER library_sources EXCLUDE REGEX "/src/(cli|python|runner|stubs)/[^/]*$
 if(NOT SUPPLE_SANITIZE)
   list(REMOVE_ITEM library_sources ${runtime_sources} ${call_sources})
 endif()
-add_library(supple SHARED ${library_sources})
+include(cmake/pages.cmake)
+add_library(supple SHARED ${library_sources} ${page_parts})
 target_link_libraries(supple PRIVATE supple_llvm ${ISL_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
 # Hiding the archives' symbols lets a process hold another LLVM beside ours. The cache's keys hold the build ID.
 target_link_options(supple PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic-functions

@@ -15,7 +15,8 @@ RUNTIME_PACKAGES := libprotozero-dev libcli11-dev libfmt-dev nlohmann-json3-dev 
 BUILD_PACKAGES := g++ cmake ninja-build ccache llvm-22-dev liblld-22-dev lld-22 libpolly-22-dev libisl-dev \
                   libzstd-dev zlib1g-dev $(RUNTIME_PACKAGES)
 CROSS_PACKAGES := g++-aarch64-linux-gnu cmake ninja-build $(RUNTIME_PACKAGES)
-TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1 oclgrind pkgconf qemu-user openmpi-bin
+TEST_PACKAGES := libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1 oclgrind pkgconf qemu-user openmpi-bin \
+                 chromium
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 # Debian's own Python comes without its headers and without venv.
@@ -40,7 +41,7 @@ test-gpu gpu-check: export CUDA_HOME ?= $(wildcard $(CURDIR)/.venv/lib/*/site-pa
 .PHONY: build demo generate test test-models test-install test-slow test-differential test-sanitizers fuzz bench \
         footprint lint lint-format lint-python lint-tidy format wheel clean build-packages configure-tests \
         configure-address operators-page cross test-emulated test-op-db fuzz-kernels test-kernels test-gpu gpu-check \
-        digits fine-tune test-gradients
+        digits fine-tune test-gradients audit
 .NOTPARALLEL:
 
 build: build-packages .venv/installed/requirements.txt
@@ -165,6 +166,12 @@ operators-page: build .venv/installed/tests/requirements.txt
 
 bench: build .venv/installed/benchmarks/requirements.txt .venv/installed/examples/requirements.txt
 	$(RUN) -m benchmarks.run $(ARGS)
+
+# Every op on each device and each peer. It writes build/audit.html, and the tables of docs/audit.md.
+audit: build .venv/installed/benchmarks/requirements.txt
+	@scripts/system-packages pocl-opencl-icd ocl-icd-libopencl1
+	$(RUN) -m supple.audit --json -o build/audit.json --html build/audit.html $(ARGS)
+	$(RUN) -m benchmarks.audit_page build/audit.json
 
 footprint: build .venv/installed/benchmarks/requirements.txt
 	$(RUN) -m benchmarks.footprint $(ARGS)

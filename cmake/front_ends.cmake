@@ -36,6 +36,9 @@ elseif(SUPPLE_BUILD_PYTHON)
 
   nanobind_add_module(_reference NB_SUPPRESS_WARNINGS NB_DOMAIN supple tests/differential/reference_module.cpp
                       src/python/arrays.cpp)
-  target_link_libraries(_reference PRIVATE supple)
-  set_target_properties(_reference PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
+  nanobind_add_module(_planted NB_SUPPRESS_WARNINGS NB_DOMAIN supple tests/verify/planted_module.cpp)
+  foreach(module _reference _planted)
+    target_link_libraries(${module} PRIVATE supple)
+    set_target_properties(${module} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/supple)
+  endforeach()
 endif()

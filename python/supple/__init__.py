@@ -35,6 +35,7 @@ from supple._session_options import (
 from supple._signature import TensorSpec
 from supple._state import State
 from supple._trainer import Trainer
+from supple._verify import Verification, verify
 
 __version__: str = _native.version
 
@@ -65,6 +66,7 @@ __all__ = [
     "TensorSpec",
     "Trainer",
     "UnsupportedError",
+    "Verification",
     "__version__",
     "capi",
     "compile",
@@ -82,6 +84,7 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "stats",
+    "verify",
 ]
 
 

@@ -33,6 +33,12 @@ class Lineage:
             raise UnsupportedError("tune= serves inference alone")
         return replace(self, keywords={**self.keywords, **keywords, "tune": False})
 
+    def file_name(self) -> bytes:
+        """Empty for a model that is no file."""
+        if isinstance(self.origin, Origin) and self.origin.is_path:
+            return self.origin.content.rpartition(b"/")[2]
+        return b""
+
     def options(self) -> Options:
         return check_options(**self.keywords)
 

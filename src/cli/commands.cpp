@@ -4,15 +4,18 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/given_inputs.h"
 #include "driver/build.h"
 #include "driver/emit.h"
 #include "driver/targets.h"
 #include "machine/machine.h"
+#include "onnx/fused_model.h"
 #include "tools/calls/files.h"
+#include "tools/given_inputs.h"
+#include "tools/pages.h"
 #include "tools/profile.h"
 #include "tools/reports.h"
 #include "tools/tuner.h"
+#include "tools/verify/verify.h"
 
 namespace supple::cli {
 namespace {
@@ -49,6 +52,15 @@ BuildOptions build_options(const Arguments& arguments) {
 }
 
 /// `--target` chooses among its targets.
+Bundle open_targets(const Arguments& arguments) {
+  std::vector<std::string> targets;
+  for (const std::string& target : resolve_targets(arguments.targets))
+    targets.push_back(find_machine(target).full_name());
+  const Bundle bundle = open_bundle(arguments.model);
+  return arguments.targets.empty() ? bundle : bundle.only(targets, available_threads());
+}
+
+/// The same, for the commands to which no other option means anything.
 Bundle open_compiled(const Arguments& arguments) {
   auto given = settings(arguments);
   std::erase_if(given, [](const auto& setting) { return setting.first == "target"; });
@@ -57,18 +69,14 @@ Bundle open_compiled(const Arguments& arguments) {
         fmt::format("{} is compiled already, so its {} cannot be chosen: give the model's source",
                     quote(arguments.model), given.empty() ? "stage" : given[0].first));
   }
-  std::vector<std::string> targets;
-  for (const std::string& target : resolve_targets(arguments.targets))
-    targets.push_back(find_machine(target).full_name());
-  const Bundle bundle = open_bundle(arguments.model);
-  return arguments.targets.empty() ? bundle : bundle.only(targets, available_threads());
+  return open_targets(arguments);
 }
 
 /// MODEL as ONNX. Throws if the command would write over its external data.
 onnx::Source open_source(const Arguments& arguments) {
   onnx::Source source(arguments.model);
   for (const std::string_view location : source.locations()) {
-    for (const std::string& output : {arguments.output, arguments.trace})
+    for (const std::string& output : arguments.written())
       protect(std::filesystem::path(arguments.model).parent_path() / location, output);
   }
   return source;
@@ -103,8 +111,9 @@ CompileOptions compile_options(const Arguments& arguments) {
   return options;
 }
 
-Compilation compile_graph(const Graph& graph, const Arguments& arguments) {
-  const CompileOptions options = compile_options(arguments);
+Compilation compile_graph(const Graph& graph, const Arguments& arguments, bool lists_kernels = false) {
+  CompileOptions options = compile_options(arguments);
+  options.lists_kernels = lists_kernels;
   const Progress progress("Compiling");
   return compile(graph, options);
 }
@@ -116,6 +125,15 @@ void check_output(const Arguments& arguments, const EmitOptions& emitting) {
   for (const std::string& target : resolve_targets(arguments.targets))
     architectures.push_back(find_machine(target).architecture);
   check_emit(architectures, arguments.output, emitting);
+}
+
+/// Prints a report, and writes its page if that was asked for. `json` gives the page's data.
+void publish(const Arguments& arguments, std::string_view kind, const std::string& report,
+             const std::function<std::string()>& json) {
+  if (arguments.html.empty()) return print(report, arguments.output);
+  const std::string page = tools::page(kind, std::filesystem::path(arguments.model).filename(), json());
+  if (arguments.html != "-") tools::write_file(arguments.html, page);
+  print(arguments.html == "-" ? page : report, arguments.output);
 }
 
 }  // namespace
@@ -170,11 +188,14 @@ void profile(const Arguments& arguments) {
         arguments.format());
   }();
   if (!arguments.trace.empty()) tools::write_file(arguments.trace, result.trace);
-  print(result.report, arguments.output);
+  publish(arguments, "profile", result.report, [&] { return result.json; });
 }
 
 void explain(const Arguments& arguments) {
   if (is_compiled(arguments.model)) {
+    if (!arguments.html.empty() || !arguments.onnx.empty())
+      throw InputError(quote(arguments.model) +
+                       " is compiled already, and holds no graph to draw: give the model's source");
     const Bundle bundle = open_compiled(arguments);
     for (const Artifact& artifact : bundle.artifacts()) bundle.check_weights(artifact, available_threads());
     return print(tools::bundle_report(bundle, {}, arguments.format()), arguments.output);
@@ -182,10 +203,44 @@ void explain(const Arguments& arguments) {
   tools::InputRequest request = input_request(arguments);
   const std::unique_ptr<Graph> graph = import_graph(arguments, request);
   const DimMap<Dim> sizes = sizes_for(*graph, request);
-  const Compilation compilation = compile_graph(*graph, arguments);
-  print(arguments.stage.empty() ? tools::explain_report(compilation, sizes, arguments.format())
-                                : tools::stage_report(arguments.stage, compilation.dump, arguments.format()),
-        arguments.output);
+  const Compilation compilation = compile_graph(*graph, arguments, /*lists_kernels=*/!arguments.html.empty());
+  if (!arguments.onnx.empty()) tools::write_file(arguments.onnx, onnx::fused_model(compilation.program));
+  if (!arguments.stage.empty())
+    return print(tools::stage_report(arguments.stage, compilation.dump, arguments.format()),
+                 arguments.output);
+  publish(arguments, "explain", tools::explain_report(compilation, sizes, arguments.format()),
+          [&] { return tools::explain_report(compilation, sizes, tools::Format::Json); });
+}
+
+bool verify(const Arguments& arguments) {
+  const bool is_stored = is_compiled(arguments.model);
+  if (is_stored == arguments.source.empty()) {
+    throw InputError(is_stored
+                         ? quote(arguments.model) +
+                               " holds only code: name the model that it was compiled from with --source"
+                         : "--source is for a MODEL that is compiled already");
+  }
+  Arguments of_source = arguments;
+  if (is_stored) of_source.model = arguments.source;
+  for (const std::string& output : arguments.written()) protect(of_source.model, output);
+  const onnx::Source source = open_source(of_source);
+  std::optional<Progress> progress;
+  verification::Options options = {.build = build_options(arguments),
+                                   .threads = arguments.threads,
+                                   .request = input_request(arguments),
+                                   .judge = verification::parse_judge(arguments.against),
+                                   .tries_edges = !arguments.no_edges,
+                                   .folder = arguments.repro,
+                                   .on_stage = [&](const std::string& stage) { progress.emplace(stage); }};
+  if (is_stored) options.stored = open_targets(arguments);
+  if (!arguments.wrt.empty()) options.gradients = {{arguments.wrt}};
+  if (arguments.gradients && arguments.wrt.empty())
+    options.gradients = {verification::whole_gradient(source, options.build.import)};
+  const tools::Json report = verification::verify(source, options);
+  progress.reset();
+  publish(arguments, "verify", tools::render(report, arguments.format(), verification::verification_text),
+          [&] { return tools::render(report, tools::Format::Json, nullptr); });
+  return report["ok"];
 }
 
 void tune(const Arguments& arguments) {
@@ -201,7 +256,13 @@ void tune(const Arguments& arguments) {
   print(tools::tuning_report(tuned, arguments.format()), arguments.output);
 }
 
-void list_devices(const Arguments& arguments) { print(tools::devices_report(arguments.format())); }
+void list_devices(const Arguments& arguments) {
+  const std::string report = [&] {
+    const Progress progress("Trying each device");
+    return tools::diagnosis_report(arguments.format());
+  }();
+  print(report);
+}
 
 void cache(const Arguments& arguments) {
   const Cache store = Cache::standard();

@@ -28,6 +28,21 @@ struct Arguments : CallArguments {
   std::string trace;
   bool clears = false;
   double budget = 0;
+
+  /// Where the page goes: "-" for where the report would.
+  std::string html;
+  std::string onnx;
+
+  // For `verify`.
+  std::string against = "reference";
+  std::string source;
+  std::string repro = "supple-repro";
+  bool gradients = false;
+  std::vector<std::string> wrt;
+  bool no_edges = false;
+
+  /// The files that the command will write.
+  std::vector<std::string> written() const { return {output, trace, html, onnx}; }
 };
 
 // Each prints its report, or throws.
@@ -36,6 +51,8 @@ void compile_ahead(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void explain(const Arguments& arguments);
+/// Says whether the model passed.
+bool verify(const Arguments& arguments);
 void tune(const Arguments& arguments);
 void list_devices(const Arguments& arguments);
 void cache(const Arguments& arguments);

@@ -5,15 +5,17 @@
 #include "driver/compile.h"
 #include "driver/installation.h"
 #include "runner/flags.h"
+#include "tools/python.h"
 
 namespace supple::cli {
 namespace {
 
+constexpr int kCheckFailed = 1;
 constexpr const char* kReportHelp = "Write the report to a file";
 
 /// A subcommand that takes a model, with the flags that say how to compile it.
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description,
-                      Arguments& arguments, void (*action)(const Arguments&)) {
+                      Arguments& arguments, const std::function<void(const Arguments&)>& action) {
   CLI::App& command = *app.add_subcommand(name, description);
   command.add_option("MODEL", arguments.model, "An .onnx or a .supple file, or a kernel as text")
       ->required()
@@ -37,10 +39,72 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                "Keep in a State an input that each call takes from the call before");
   command.add_flag("--no-cache", arguments.no_cache, "Neither read nor write the compile cache");
   command.callback([&arguments, action] {
-    for (const std::string& output : {arguments.output, arguments.trace}) protect(arguments.model, output);
+    for (const std::string& output : arguments.written()) protect(arguments.model, output);
     action(arguments);
   });
   return command;
+}
+
+CLI::Option* add_page_flag(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_flag("--html{-}", arguments.html,
+                "Write a page to the FILE after it, or else in place of the report")
+      ->option_text("[FILE]");
+}
+
+/// Joins --html to the FILE after it, unless that is the model.
+std::vector<std::string> with_page_joined(std::span<char*> given) {
+  std::vector<std::string> words;
+  for (const std::string word : given) {
+    std::error_code ignored;
+    const bool is_page =
+        word.ends_with(".html") || (!word.starts_with('-') && !std::filesystem::exists(word, ignored));
+    if (!words.empty() && words.back() == "--html" && is_page) {
+      words.back() += "=" + word;
+    } else {
+      words.push_back(word);
+    }
+  }
+  return words;
+}
+
+void add_explain(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "explain", "Show fusion groups, symbolic shapes and the memory plan",
+                                  arguments, explain);
+  add_call_flags(command, arguments, kReportHelp);
+  command
+      .add_option("--stage", arguments.stage, "Print the IR after a stage instead: " + join(stage_names()))
+      ->excludes(add_page_flag(command, arguments))
+      ->option_text("NAME");
+  command.add_option("--onnx", arguments.onnx, "Also write the fused graph, which Netron opens")
+      ->option_text("FILE");
+}
+
+void add_verify(CLI::App& app, Arguments& arguments, bool& has_failed) {
+  CLI::App& command =
+      add_command(app, "verify", "Check a model's results on a device, and locate any fault", arguments,
+                  [&has_failed](const Arguments& given) { has_failed = !verify(given); });
+  add_call_flags(command, arguments, kReportHelp);
+  add_page_flag(command, arguments);
+  command.add_option("--against", arguments.against, "reference (the default), cpu or onnxruntime")
+      ->option_text("JUDGE");
+  command.add_flag("--gradients", arguments.gradients,
+                   "Verify the gradients by the float inputs and the weights");
+  add_repeated(command, "--wrt", arguments.wrt, "NAME", "The same by this input or weight");
+  command.add_flag("--no-edges", arguments.no_edges, "Try no other sizes than those given");
+  command.add_option("--source", arguments.source, "For a .supple file, the model that it was compiled from")
+      ->option_text("FILE");
+  command
+      .add_option("--repro", arguments.repro, "Where to save a fault's small model; supple-repro by default")
+      ->option_text("FOLDER");
+}
+
+/// The Python package has this command, and reads its flags.
+void add_audit(CLI::App& app) {
+  CLI::App* command =
+      app.add_subcommand("audit", "Try every operator, or a model's, on each device and each peer");
+  command->prefix_command()->set_help_flag();
+  command->callback([command] { tools::become_python("supple.audit", command->remaining()); });
 }
 
 void add_compile(CLI::App& app, Arguments& arguments) {
@@ -94,13 +158,12 @@ int dispatch(int count, char** words) {
   add_timing_flags(profiler, arguments.timing);
   profiler.add_option("--trace", arguments.trace, "Also write a trace that Perfetto opens")
       ->option_text("FILE");
+  add_page_flag(profiler, arguments);
 
-  CLI::App& explainer = add_command(app, "explain", "Show fusion groups, symbolic shapes and the memory plan",
-                                    arguments, explain);
-  add_call_flags(explainer, arguments, kReportHelp);
-  explainer
-      .add_option("--stage", arguments.stage, "Print the IR after a stage instead: " + join(stage_names()))
-      ->option_text("NAME");
+  add_explain(app, arguments);
+  bool has_failed = false;
+  add_verify(app, arguments, has_failed);
+  add_audit(app);
 
   CLI::App& tuner = add_command(
       app, "tune", "Search for faster schedules, and record them for later compiles", arguments, tune);
@@ -109,12 +172,15 @@ int dispatch(int count, char** words) {
       ->check(CLI::PositiveNumber)
       ->option_text("SECONDS");
   add_cache(app, arguments);
-  app.add_subcommand("devices", "List the devices that can run a model")
+  app.add_subcommand("devices", "List and try the devices, and diagnose their set-up")
       ->callback([&arguments] { list_devices(arguments); })
       ->add_flag("--json", arguments.json, "Report in JSON");
 
-  const int status = run_command_line(app, count, words);
-  if (count > 1) return status;
+  std::vector<std::string> joined = with_page_joined({words, words + count});
+  std::vector<char*> pointers;
+  for (std::string& word : joined) pointers.push_back(word.data());
+  const int status = run_command_line(app, static_cast<int>(pointers.size()), pointers.data());
+  if (count > 1) return status == 0 && has_failed ? kCheckFailed : status;
   std::cerr << app.help();
   return kBadInput;
 }

@@ -52,7 +52,8 @@ void describe(const BuildOptions& options, Description& description) {
   const auto& [import, compile, targets, uses_cache, device_for_targets] = options;
   const auto& [shapes, sizes, overrides_defaults, is_lenient, parameters, exposed] = import;
   const auto& [unused_target, dump_stage, fuse, winograd, padding_mask, state, precision, fuses_windows,
-               tunings, cublas] = compile;
+               tunings, cublas, lists_kernels, alter_program, alter_kernels] = compile;
+  SUPPLE_CHECK(!alter_program && !alter_kernels, "altered code must stay out of the cache");
   const auto& [automatic, pairs] = state;
   description.add(shapes, sizes, overrides_defaults, is_lenient, fuse, fuses_windows, winograd, padding_mask,
                   cublas, automatic, pairs, precision ? long_name(*precision) : "", targets.size(),

@@ -76,6 +76,47 @@ std::string to_text(const KernelTable& kernels) {
       "\n");
 }
 
+/// Gathers the text of each version at each stage, if that was asked for.
+class Lister {
+ public:
+  Lister(bool is_wanted, const KernelTable& kernels) : kernels_(kernels) {
+    for (const loop::Version& version : is_wanted ? kernels.versions : std::span<const loop::Version>())
+      listings_.push_back({version.condition.str(), text_of(listings_.size())});
+  }
+
+  void add_vectors() {
+    for (size_t i = 0; i < listings_.size(); ++i) listings_[i].vectors = text_of(i);
+  }
+
+  void finish(std::span<const std::string> code, Compilation& result) && {
+    if (listings_.empty()) return;
+    std::map<int, int> places;
+    for (const KernelTable::Entry& step : kernels_.steps) {
+      if (step.first_version >= 0) places.emplace(step.first_version, places.size());
+      result.listing_of_step.push_back(step.first_version >= 0 ? places.at(step.first_version) : -1);
+    }
+    result.listings.resize(places.size());
+    for (int i = 0; i < std::ssize(listings_); ++i) {
+      listings_[i].code = code[i];
+      result.listings[std::prev(places.upper_bound(i))->second].push_back(std::move(listings_[i]));
+    }
+  }
+
+ private:
+  std::string text_of(size_t number) const {
+    return loop::to_text(kernels_.versions[number].function, fmt::format("kernel_{}", number));
+  }
+
+  const KernelTable& kernels_;
+  std::vector<KernelListing> listings_;
+};
+
+cpu::Listing listing_for(const CompileOptions& options) {
+  if (options.dump_stage == "llvm") return cpu::Listing::Llvm;
+  return options.dump_stage == "assembly" || options.lists_kernels ? cpu::Listing::Assembly
+                                                                   : cpu::Listing::None;
+}
+
 Program optimize(const Graph& source, const CompileOptions& options, const Machine& machine, const Dump& dump,
                  Artifact& artifact) {
   std::unique_ptr<Graph> graph;
@@ -160,6 +201,7 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   const Dump dump(options.dump_stage, result.dump);
 
   result.program = optimize(graph, options, machine, dump, result.artifact);
+  if (options.alter_program) options.alter_program(result.program);
   dump("kernel", [&] { return to_text(result.program); });
   KernelTable kernels = schedule_kernels(result.program, machine, threads,
                                          options.tunings ? *options.tunings : Tunings::stored());
@@ -167,8 +209,11 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
     std::vector<std::string>& notes = result.notes.emplace_back(result.program.steps[i].kernel.notes);
     notes.insert(notes.end(), kernels.steps[i].notes.begin(), kernels.steps[i].notes.end());
   }
+  if (options.alter_kernels) options.alter_kernels(result.program, kernels);
   dump("schedule", [&] { return to_text(kernels); });
+  Lister lister(options.lists_kernels, kernels);
   lower_kernels(kernels, machine, threads);
+  lister.add_vectors();
   dump("loop", [&] { return to_text(kernels); });
   gpu::Code device_code;
   if (machine.gpu) {
@@ -186,11 +231,11 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   for (const loop::Version& version : kernels.versions) {
     if (!machine.gpu) functions.push_back(&version.function);
   }
-  cpu::Listing listing = options.dump_stage == "llvm" ? cpu::Listing::Llvm : cpu::Listing::None;
-  if (options.dump_stage == "assembly") listing = cpu::Listing::Assembly;
-  cpu::Code code = cpu::generate(host, functions, host_of(machine), threads, listing);
-  if (listing != cpu::Listing::None) result.dump = std::move(code.listing);
-  if (listing == cpu::Listing::Assembly) result.dump += device_code.assembly;
+  cpu::Code code = cpu::generate(host, functions, host_of(machine), threads, listing_for(options));
+  dump("llvm", [&] { return join(code.listings, std::identity(), ""); });
+  dump("assembly", [&] { return join(code.listings, std::identity(), "") + device_code.assembly; });
+  std::move(lister).finish(machine.gpu ? std::span(device_code.kernels) : std::span(code.listings).subspan(1),
+                           result);
   result.artifact.image = std::move(code.image);
   result.artifact.architecture = machine.architecture;
   result.artifact.features = host_of(machine).features;

@@ -11,6 +11,7 @@
 namespace supple {
 
 class Tunings;
+struct KernelTable;
 
 struct CompileOptions {
   /// "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", or "cuda:sm_90" and the
@@ -35,6 +36,22 @@ struct CompileOptions {
   std::shared_ptr<const Tunings> tunings = {};
   /// Whether CUDA code lets cuBLASLt do the products at which it proves faster.
   bool cublas = true;
+  /// Whether the compilation keeps each kernel's loops and code, as text.
+  bool lists_kernels = false;
+  /// Tests plant faults through these, to see that `verify` finds them. They get the fused program, and its
+  /// scheduled kernels.
+  std::function<void(Program&)> alter_program = {};
+  std::function<void(const Program&, KernelTable&)> alter_kernels = {};
+};
+
+/// One version of a kernel, on its way to the device.
+struct KernelListing {
+  /// When it runs.
+  std::string condition;
+  std::string loops;
+  std::string vectors = {};
+  /// Assembly, OpenCL C or CUDA C++.
+  std::string code = {};
 };
 
 struct Compilation {
@@ -45,6 +62,10 @@ struct Compilation {
   /// For each step, how it was scheduled.
   std::vector<std::vector<std::string>> notes;
   std::string dump;
+  /// With `lists_kernels`: for each distinct kernel, its versions; and for each step, its kernel's place
+  /// among those, or -1.
+  std::vector<std::vector<KernelListing>> listings = {};
+  std::vector<int> listing_of_step = {};
 };
 
 /// The stages of the pipeline, in order.

@@ -1,6 +1,7 @@
 #include "driver/gradients.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -43,20 +44,28 @@ std::unique_ptr<Graph> import_for_gradients(const onnx::Source& source, const Bu
   return apply_everywhere(*imported.graph, passes::keep_channels_last);
 }
 
-Bundle build_gradient(const onnx::Source& source, std::span<const gradient::Request> requests,
-                      BuildOptions options) {
+Derivation derive_gradient(const onnx::Source& source, std::span<const gradient::Request> requests,
+                           BuildOptions options) {
   std::vector<std::string>& parameters = options.import.parameters;
-  std::string recipe;
-  for (const auto& [wrt, outputs] : requests) {
-    recipe += fmt::format("the gradient of [{}] by [{}]\n", join(outputs, quote), join(wrt, quote));
-    for (const std::string& name : wrt) {
+  for (const gradient::Request& request : requests) {
+    for (const std::string& name : request.wrt) {
       if (source.initializer(name) != nullptr && std::ranges::count(parameters, name) == 0)
         parameters.push_back(name);
     }
   }
+  std::unique_ptr<Graph> primal;
   std::unique_ptr<Graph> graph = import_for_gradients(source, options);
-  for (const gradient::Request& request : requests) graph = gradient::differentiate(*graph, request);
-  return build_derived(source, options, *bind_parameters(*graph, source), recipe);
+  for (const gradient::Request& request : requests)
+    primal = std::exchange(graph, gradient::differentiate(*graph, request));
+  return {std::move(primal), bind_parameters(*graph, source)};
+}
+
+Bundle build_gradient(const onnx::Source& source, std::span<const gradient::Request> requests,
+                      const BuildOptions& options) {
+  std::string recipe;
+  for (const auto& [wrt, outputs] : requests)
+    recipe += fmt::format("the gradient of [{}] by [{}]\n", join(outputs, quote), join(wrt, quote));
+  return build_derived(source, options, *derive_gradient(source, requests, options).gradient, recipe);
 }
 
 }  // namespace supple

@@ -36,10 +36,25 @@ std::vector<std::string_view> names_read(const proto::Node& node) {
   return names;
 }
 
+std::string_view name_of(const proto::Node& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
+std::vector<std::string> operators_among(const std::vector<std::string>& described) {
+  std::vector<std::string> operators;
+  for (const std::string& text : described) {
+    const size_t open = text.rfind(" (");
+    if (open == std::string::npos || !text.ends_with(')')) continue;
+    const std::string name = text.substr(open + 2, text.size() - open - 3);
+    if (name != "Constant" && std::ranges::count(operators, name) == 0) operators.push_back(name);
+  }
+  return operators;
+}
+
 std::string describe(const proto::Node& node) {
   // Every node of the graph keeps this text, and a function's nodes are inlined many times.
   constexpr size_t kLongestName = 256;
-  const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+  const std::string_view name = name_of(node);
   const std::string type =
       quote(fmt::format("{}{}{}", node.domain.substr(0, kLongestName), node.domain.empty() ? "" : ".",
                         node.op_type.substr(0, kLongestName)));

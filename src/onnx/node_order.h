@@ -6,8 +6,12 @@
 
 namespace supple::onnx {
 
-/// A node as messages name it: `node "Add_3" (Add)`. One with no name goes by its first output's.
+/// A node with no name goes by its first output's.
+std::string_view name_of(const proto::Node& node);
+/// A node as messages name it: `node "Add_3" (Add)`.
 std::string describe(const proto::Node& node);
+/// The operators in such descriptions, each once.
+std::vector<std::string> operators_among(const std::vector<std::string>& described);
 
 /// The names of a node's inputs, and those that its subgraphs take from outside.
 std::vector<std::string_view> names_read(const proto::Node& node);

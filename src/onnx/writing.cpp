@@ -11,6 +11,8 @@
 #include "base/hash.h"
 #include "base/replace_file.h"
 #include "base/text.h"
+#include "onnx/declarations.h"
+#include "onnx/node_order.h"
 
 namespace supple::onnx {
 namespace {
@@ -18,31 +20,31 @@ namespace {
 using Wire = protozero::pbf_wire_type;
 
 /// The messages on the way to a tensor.
-enum class Part : std::uint8_t { Model, MainGraph, Graph, Function, Node, Attribute, Sparse, Weight, Tensor };
+enum class Kind : std::uint8_t { Model, MainGraph, Graph, Function, Node, Attribute, Sparse, Weight, Tensor };
 
 struct Link {
-  Part outer;
+  Kind outer;
   int field;
-  Part inner;
+  Kind inner;
 };
 
 constexpr auto kLinks = std::to_array<Link>({
-    {Part::Model, 7, Part::MainGraph},
-    {Part::Model, 25, Part::Function},
-    {Part::MainGraph, 1, Part::Node},
-    {Part::MainGraph, 5, Part::Weight},
-    {Part::MainGraph, 15, Part::Sparse},
-    {Part::Graph, 1, Part::Node},
-    {Part::Graph, 5, Part::Tensor},
-    {Part::Graph, 15, Part::Sparse},
-    {Part::Function, 7, Part::Node},
-    {Part::Function, 11, Part::Attribute},
-    {Part::Node, 5, Part::Attribute},
-    {Part::Attribute, 5, Part::Tensor},
-    {Part::Attribute, 6, Part::Graph},
-    {Part::Attribute, 22, Part::Sparse},
-    {Part::Sparse, 1, Part::Tensor},
-    {Part::Sparse, 2, Part::Tensor},
+    {Kind::Model, 7, Kind::MainGraph},
+    {Kind::Model, 25, Kind::Function},
+    {Kind::MainGraph, 1, Kind::Node},
+    {Kind::MainGraph, 5, Kind::Weight},
+    {Kind::MainGraph, 15, Kind::Sparse},
+    {Kind::Graph, 1, Kind::Node},
+    {Kind::Graph, 5, Kind::Tensor},
+    {Kind::Graph, 15, Kind::Sparse},
+    {Kind::Function, 7, Kind::Node},
+    {Kind::Function, 11, Kind::Attribute},
+    {Kind::Node, 5, Kind::Attribute},
+    {Kind::Attribute, 5, Kind::Tensor},
+    {Kind::Attribute, 6, Kind::Graph},
+    {Kind::Attribute, 22, Kind::Sparse},
+    {Kind::Sparse, 1, Kind::Tensor},
+    {Kind::Sparse, 2, Kind::Tensor},
 });
 
 // The fields of a TensorProto that hold its data, or say where that is.
@@ -52,7 +54,12 @@ constexpr int kExternalData = 13;
 constexpr int kDataLocation = 14;
 
 // And some of a graph and of a node.
+constexpr int kNode = 1;
 constexpr int kInitializer = 5;
+constexpr int kGraphInput = 11;
+constexpr int kGraphOutput = 12;
+constexpr int kValueInfo = 13;
+constexpr int kSparseInitializer = 15;
 constexpr int kInput = 1;
 constexpr int kOutput = 2;
 constexpr int kOperator = 4;
@@ -79,13 +86,45 @@ struct Pieces {
 
 Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
+/// Says of each field of the outermost graph, in turn, whether a part of it has that.
+class PartFilter {
+ public:
+  PartFilter(const proto::Graph& graph, const Part& part) : next_node_(graph.nodes.data()), part_(part) {
+    for (const proto::Node* node : part.nodes) {
+      for (const std::string_view name : names_read(*node)) read_.insert(name);
+    }
+  }
+
+  bool keeps(protozero::pbf_reader field) {
+    constexpr int kTensorName = 8;
+    if (field.wire_type() != Wire::length_delimited) return true;
+    const int tag = static_cast<int>(field.tag());
+    const protozero::data_view view = field.get_view();
+    const std::string_view message(view.data(), view.size());
+    const auto is_read = [&](std::string_view name) { return part_.keeps_inputs || read_.contains(name); };
+    switch (tag) {
+      case kNode: return part_.nodes.contains(next_node_++);
+      case kInitializer: return is_read(text_in(message, kTensorName));
+      case kSparseInitializer: return is_read(text_in(text_in(message, 1), kTensorName));
+      case kGraphInput: return is_read(text_in(message, 1));
+      default: return tag != kGraphOutput && tag != kValueInfo;
+    }
+  }
+
+ private:
+  const proto::Node* next_node_;
+  const Part& part_;
+  std::set<std::string_view> read_;
+};
+
 class Writer {
  public:
   /// New weights and external data go to the file `location`, or into the model if that is empty.
   Writer(const Source& source, const Changes& changes, std::string location)
       : changes_(changes), location_(std::move(location)), loader_(source.loader()) {
+    if (changes.part) filter_.emplace(source.model().graph, *changes.part);
     model = rewritten({reinterpret_cast<const char*>(source.bytes()->data()), source.bytes()->size()},
-                      Part::Model);
+                      Kind::Model);
   }
 
   Pieces model;
@@ -113,18 +152,23 @@ class Writer {
     return result;
   }
 
-  Pieces rewritten(std::string_view message, Part part) {
-    if (part == Part::Weight || part == Part::Tensor) return rewritten_tensor(message, part == Part::Weight);
-    return copied(message, [&](protozero::pbf_reader& reader, Pieces& result) {
+  Pieces rewritten(std::string_view message, Kind kind) {
+    if (kind == Kind::Weight || kind == Kind::Tensor) return rewritten_tensor(message, kind == Kind::Weight);
+    const bool is_cut = kind == Kind::MainGraph && filter_;
+    Pieces fields = copied(message, [&](protozero::pbf_reader& reader, Pieces& result) {
+      if (is_cut && !filter_->keeps(reader)) {
+        reader.skip();
+        return true;
+      }
       const auto* link = std::ranges::find_if(kLinks, [&](const Link& each) {
-        return each.outer == part &&
+        return each.outer == kind &&
                reader.tag_and_type() == protozero::tag_and_type(each.field, Wire::length_delimited);
       });
       if (link == kLinks.end()) return false;
       const protozero::data_view view = reader.get_view();
       std::string_view inner(view.data(), view.size());
-      const bool is_node = link->inner == Part::Node;
-      const auto copy = is_node && part == Part::MainGraph ? changes_.untied.find(text_in(inner, kOutput))
+      const bool is_node = link->inner == Kind::Node;
+      const auto copy = is_node && kind == Kind::MainGraph ? changes_.untied.find(text_in(inner, kOutput))
                                                            : changes_.untied.end();
       if (copy != changes_.untied.end()) {
         append_field(result, kInitializer, new_tensor(copy->first, loader_.load(*copy->second)));
@@ -134,6 +178,18 @@ class Writer {
       append_field(result, link->field, rewritten(inner, link->inner));
       return true;
     });
+    if (is_cut) fields.append(bytes_of(texts_.emplace_back(boundary_of(changes_.part.value()))));
+    return fields;
+  }
+
+  static std::string boundary_of(const Part& part) {
+    std::string fields;
+    protozero::pbf_writer graph(fields);
+    for (const TensorSpec& input : part.inputs) graph.add_message(kGraphInput, declaration_of(input));
+    for (const TensorSpec& output : part.outputs) graph.add_message(kGraphOutput, declaration_of(output));
+    for (const std::string_view name : part.untyped_outputs)
+      graph.add_message(kGraphOutput, declaration_of(name));
+    return fields;
   }
 
   Pieces rewritten_tensor(std::string_view message, bool is_weight) {
@@ -211,6 +267,7 @@ class Writer {
   const Changes& changes_;
   std::string location_;
   TensorLoader loader_;
+  std::optional<PartFilter> filter_;
   // What the pieces point into.
   std::deque<std::string> texts_;
   std::vector<Tensor> tensors_;

@@ -1,9 +1,21 @@
 #pragma once
 
+#include "abi/artifact.h"
 #include "onnx/weights.h"
 
 // A model with a few changes. All else stays byte for byte as it was.
 namespace supple::onnx {
+
+/// Some nodes of the outermost graph, with the inputs and initializers that they read.
+struct Part {
+  std::set<const proto::Node*> nodes;
+  /// The values that they took from other nodes.
+  std::vector<TensorSpec> inputs = {};
+  std::vector<TensorSpec> outputs = {};
+  std::vector<std::string_view> untyped_outputs = {};
+  /// Whether the inputs that nothing reads stay too.
+  bool keeps_inputs = false;
+};
 
 struct Changes {
   /// Dense tensors of the initializers' own types and shapes, by name. An empty one leaves the data out.
@@ -12,6 +24,8 @@ struct Changes {
   Copies untied = {};
   /// Whether dropout and batch norms leave their training mode.
   bool ends_training = false;
+  /// With this, the rest of the graph is left out.
+  std::optional<Part> part = {};
 };
 
 /// The new model in memory of its own, with its external data.

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/interrupt.h"
-#include "driver/build.h"
+#include "driver/gradients.h"
 #include "python/arrays.h"
 #include "runtime/module.h"
 
@@ -24,6 +24,9 @@ struct Options : BuildOptions {
 };
 /// Reads a `supple._options.Options`.
 Options read_options(nanobind::handle given);
+
+/// Each request is its `wrt` and its outputs.
+std::vector<gradient::Request> read_requests(const nanobind::list& given);
 
 /// A compiled model, and the calls that it serves.
 struct Variant {
@@ -66,6 +69,8 @@ void bind_operations(nanobind::module_& module);
 void bind_lending(nanobind::module_& module);
 /// Adds gradients and the trainer (training.cpp).
 void bind_training(nanobind::module_& module);
+/// Adds `verify`, and what the audit needs of it and of the pages (checking.cpp).
+void bind_checking(nanobind::module_& module);
 /// Adds the classes that run one (running.cpp).
 nanobind::class_<Variant> bind_running(nanobind::module_& module);
 /// Adds the ways in which one leaves the process and comes back (storing.cpp).

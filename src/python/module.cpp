@@ -86,6 +86,7 @@ NB_MODULE(_native, module) {
   bind_compiling(module);
   bind_lending(module);
   bind_training(module);
+  bind_checking(module);
 }
 
 }  // namespace supple::python

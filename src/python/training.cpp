@@ -20,10 +20,8 @@ std::vector<std::string> to_strings(nb::handle names) {
   return strings;
 }
 
-/// Each request is its `wrt` and its outputs.
 Variant* compile_gradient(const onnx::Source& source, const nb::list& given, nb::handle settings) {
-  std::vector<gradient::Request> requests;
-  for (const nb::handle request : given) requests.push_back({to_strings(request[0]), to_strings(request[1])});
+  const std::vector<gradient::Request> requests = read_requests(given);
   const Options options = read_options(settings);
   const LongWork work;
   return new Variant(build_gradient(source, requests, options), options.loading);
@@ -170,6 +168,12 @@ void bind_ranks(nb::module_& module) {
 }
 
 }  // namespace
+
+std::vector<gradient::Request> read_requests(const nb::list& given) {
+  std::vector<gradient::Request> requests;
+  for (const nb::handle request : given) requests.push_back({to_strings(request[0]), to_strings(request[1])});
+  return requests;
+}
 
 void bind_training(nb::module_& module) {
   bind_ranks(module);

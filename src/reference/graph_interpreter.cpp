@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "graph/control.h"
 #include "graph/kernels.h"
+#include "reference/products.h"
 #include "reference/reference.h"
 #include "shape/bounds.h"
 
@@ -16,7 +18,8 @@ using Tensors = std::vector<Tensor>;
 
 void bind_input(Value input, const Tensor& tensor, Bindings& sizes) {
   const Input& declared = *input.as<Input>();
-  bool suits = tensor.dtype() == declared.dtype && tensor.rank() == input.rank();
+  const bool is_wide = tensor.dtype() == DType::F64 && is_float(declared.dtype);
+  bool suits = (tensor.dtype() == declared.dtype || is_wide) && tensor.rank() == input.rank();
   for (int axis = 0; suits && axis < tensor.rank(); ++axis) {
     const Dim& size = declared.shape[axis];
     if (Symbol::from(size)) sizes.emplace(size, tensor.shape()[axis]);
@@ -44,8 +47,11 @@ void check_requirements(const Facts& facts, const Bindings& sizes) {
 int64_t value_of(const Dim& size, const Bindings& sizes) { return substitute(size, sizes).constant_term(); }
 
 /// `empty` has the type of a stack of no parts.
-Tensor stack(const Tensors& parts, const Tensor& empty) {
+Tensor stack(Tensors parts, const Tensor& empty) {
   if (parts.empty()) return empty;
+  // In the wide mode, what a step only passes on is not widened.
+  if (std::ranges::adjacent_find(parts, std::not_equal_to(), &Tensor::dtype) != parts.end())
+    std::ranges::transform(parts, parts.begin(), widened);
   const Tensor& first = parts.front();
   Integers shape = first.shape();
   shape.insert(shape.begin(), std::ssize(parts));
@@ -58,12 +64,34 @@ Tensor stack(const Tensors& parts, const Tensor& empty) {
   return all;
 }
 
+constexpr int kNotNeeded = -1;
+
+/// For each node by id, the last node that reads it.
+std::vector<int> last_reads(const Graph& graph, const Folded& given) {
+  std::vector<int> last(graph.nodes().size(), kNotNeeded);
+  for (const Output& output : graph.outputs()) last[output.value->id] = INT32_MAX;
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (node.primitive->defined_size() || draws_within(*node.primitive))
+      last[node.id] = std::max(last[node.id], node.id);
+    if (last[node.id] == kNotNeeded || given.contains(node.id)) continue;
+    for (const Value& operand : node.operands) last[operand->id] = std::max(last[operand->id], node.id);
+  }
+  return last;
+}
+
+const Tensor& expect_shape(Value value, const Tensor& tensor, const Bindings& sizes) {
+  if (value.as<ReadSize>() != nullptr || tensor.shape() == bound_shape(value.shape(), sizes)) return tensor;
+  throw InputError(fmt::format("{} gives the shape [{}], not [{}]", value->source, join(tensor.shape()),
+                               join(bound_shape(value.shape(), sizes))));
+}
+
 class Interpreter {
  public:
-  explicit Interpreter(Mode mode) : mode_(mode) {}
+  explicit Interpreter(Arithmetic& arithmetic) : arithmetic_(arithmetic) {}
 
   /// Adds the sizes that the graph defines to `sizes`.
-  Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs, Bindings& sizes) {
+  Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs, Bindings& sizes,
+                    const Folded& given = {}) {
     Tensors values(graph.nodes().size());
     std::map<int, Tensors> results;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -75,13 +103,18 @@ class Interpreter {
     }
     check_requirements(graph.facts(), sizes);
 
-    const std::vector<bool> live = live_nodes(graph);
+    const std::vector<int> last = last_reads(graph, given);
     for (const Node& node : graph.nodes()) {
       const Value value(&node);
-      if (!live[node.id] || value.as<Input>() != nullptr) continue;
+      if (last[node.id] == kNotNeeded || value.as<Input>() != nullptr) continue;
       Tensors operands;
       for (const Value& operand : node.operands) operands.push_back(values[operand->id]);
-      if (const auto* result = value.as<Result>()) {
+      for (const Value& operand : node.operands) {
+        if (last[operand->id] == node.id) values[operand->id] = {};
+      }
+      if (const auto known = given.find(node.id); known != given.end()) {
+        values[node.id] = expect_shape(value, known->second, sizes);
+      } else if (const auto* result = value.as<Result>()) {
         values[node.id] = results.at(node.operands[0]->id).at(result->index);
       } else if (const auto* size = value.as<ResultSize>()) {
         sizes.emplace(size->size, results.at(node.operands[0]->id).at(size->index).shape().at(size->axis));
@@ -92,9 +125,10 @@ class Interpreter {
       } else if (const auto* loop = value.as<While>()) {
         results[node.id] = run_loop(*loop, operands, sizes);
       } else if (const auto* loops = value.as<Loops>()) {
-        results[node.id] = run(bound_kernel(loops->kernel, loops->sizes), operands, sizes, mode_);
+        results[node.id] =
+            arithmetic_.compute_loops(bound_kernel(loops->kernel, loops->sizes), operands, sizes);
       } else {
-        values[node.id] = run(value, operands, sizes, mode_);
+        values[node.id] = arithmetic_.compute(value, operands, sizes);
       }
       if (const auto* readback = value.as<ReadSize>())
         sizes.emplace(readback->size, values[node.id].at(0).integer);
@@ -135,19 +169,25 @@ class Interpreter {
     return inputs;
   }
 
-  Mode mode_;
+  Arithmetic& arithmetic_;
   int64_t draws_ = 0;
 };
 
 }  // namespace
 
 std::vector<Tensor> run(const Graph& graph, const std::vector<Tensor>& inputs, Mode mode) {
+  Arithmetic arithmetic(mode);
+  return run(graph, inputs, arithmetic);
+}
+
+std::vector<Tensor> run(const Graph& graph, const std::vector<Tensor>& inputs, Arithmetic& arithmetic,
+                        const Folded& given) {
   if (inputs.size() != graph.inputs().size()) {
     throw InputError(fmt::format("the graph takes {} inputs, not {}", graph.inputs().size(), inputs.size()));
   }
   Bindings sizes;
   for (size_t i = 0; i < inputs.size(); ++i) bind_input(graph.inputs()[i], inputs[i], sizes);
-  return Interpreter(mode).run_graph(graph, inputs, sizes);
+  return Interpreter(arithmetic).run_graph(graph, inputs, sizes, given);
 }
 
 }  // namespace supple::reference

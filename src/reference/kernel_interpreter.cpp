@@ -1,8 +1,10 @@
 // Evaluates a statement on a block of points at a time, which spreads the cost of walking its expression.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "reference/reference.h"
 #include "reference/routines.h"
 
@@ -14,6 +16,14 @@ constexpr int64_t kBlock = 1024;
 /// One value for each point of a block.
 using Column = std::vector<Scalar>;
 using Tensors = std::map<std::string, Tensor>;
+
+/// What all the parts of a run share.
+struct Context {
+  const Kernel& kernel;
+  const Tensors& tensors;
+  Mode mode;
+  Noise* noise;
+};
 
 /// The points of a box, in row-major order.
 class Odometer {
@@ -59,8 +69,7 @@ class Odometer {
 /// Evaluates expressions at some points.
 class Block {
  public:
-  Block(const Kernel& kernel, const Tensors& tensors, Mode mode, size_t count)
-      : kernel_(kernel), tensors_(tensors), mode_(mode), count_(count) {}
+  Block(const Context& context, size_t count) : context_(context), count_(count) {}
 
   DimMap<Column> indices;
 
@@ -71,7 +80,7 @@ class Block {
 
   /// The address of `tensor[subscripts]` at each point.
   std::vector<std::byte*> addresses(const std::string& name, const std::vector<Expr>& subscripts) {
-    const Tensor& tensor = tensors_.at(name);
+    const Tensor& tensor = context_.tensors.at(name);
     std::vector<std::byte*> result(count_, tensor.data());
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const Column& subscript = value_of(subscripts[axis]);
@@ -98,7 +107,7 @@ class Block {
     }
     Column column;
     column.reserve(count_);
-    const DType stored = tensors_.at(expr->name).dtype();
+    const DType stored = context_.tensors.at(expr->name).dtype();
     for (const std::byte* address : addresses(expr->name, expr->operands))
       column.push_back(load_scalar(address, stored));
     return column;
@@ -133,16 +142,21 @@ class Block {
 
   Column apply_column(const Expr& expr) {
     const DType operand = expr->operands.back()->dtype;
-    const bool widened = mode_ == Mode::Wide && is_float(expr->dtype) && expr->op != ScalarOp::Bitcast;
+    const bool widened =
+        context_.mode == Mode::Wide && is_float(expr->dtype) && expr->op != ScalarOp::Bitcast;
+    const bool jumps = context_.noise != nullptr && is_discontinuous(expr->op, operand, expr->dtype);
+    const bool is_noisy = widened && context_.noise != nullptr && !context_.noise->is_silent();
     const DType result = widened ? DType::F64 : expr->dtype;
     std::vector<const Column*> columns;
     for (const Expr& part : expr->operands) columns.push_back(&value_of(part));
     Column column(count_);
     std::array<Scalar, 3> values{};
     for (size_t i = 0; i < count_; ++i) {
-      for (size_t k = 0; k < columns.size(); ++k) values[k] = (*columns[k])[i];
-      column[i] =
-          narrow(evaluate(expr->op, std::span(values).first(columns.size()), operand, result), result);
+      for (size_t k = 0; k < columns.size(); ++k)
+        values[k] = jumps ? narrow((*columns[k])[i], operand) : (*columns[k])[i];
+      column[i] = evaluate(expr->op, std::span(values).first(columns.size()), operand, result);
+      if (!widened) column[i] = narrow(column[i], result);
+      if (is_noisy) column[i].real = context_.noise->after(expr->op, expr->dtype, column[i].real);
     }
     return column;
   }
@@ -155,7 +169,7 @@ class Block {
       for (size_t i = 0; i < count_; ++i) {
         if (condition[i].integer == side) points.push_back(i);
       }
-      Block chosen(kernel_, tensors_, mode_, points.size());
+      Block chosen(context_, points.size());
       for (const auto& [index, values] : indices) {
         Column& kept = chosen.indices[index];
         for (const size_t point : points) kept.push_back(values[point]);
@@ -170,7 +184,7 @@ class Block {
     const Column& condition = value_of(expr->operands[0]);
     for (size_t i = 0; i < count_; ++i) {
       if (condition[i].integer != 0) continue;
-      const FailureText& text = kernel_.failures.at(expr->number);
+      const FailureText& text = context_.kernel.failures.at(expr->number);
       std::string message = text[0];
       for (size_t k = 1; k < text.size(); ++k)
         message += std::to_string(value_of(expr->operands[k + 1])[i].integer) + text[k];
@@ -179,9 +193,7 @@ class Block {
     return value_of(expr->operands[1]);
   }
 
-  const Kernel& kernel_;
-  const Tensors& tensors_;
-  Mode mode_;
+  const Context& context_;
   size_t count_;
   std::unordered_map<const ExprNode*, Column> known_;
 };
@@ -204,8 +216,7 @@ void for_boxes(std::span<const Symbol> indices, std::span<const Symbol> all, Bin
 
 class Executor {
  public:
-  Executor(const Kernel& kernel, const Tensors& tensors, Mode mode)
-      : kernel_(kernel), tensors_(tensors), mode_(mode) {}
+  explicit Executor(const Context& context) : context_(context) {}
 
   void run(Statements statements, size_t depth) {
     for (const Statements nest : nests_of(statements, depth)) {
@@ -225,31 +236,63 @@ class Executor {
 
  private:
   Block block_at(size_t count) const {
-    Block block(kernel_, tensors_, mode_, count);
+    Block block(context_, count);
     for (const auto& [index, value] : point_)
       block.indices[index] = Column(count, Scalar::of_integer(value.constant_term()));
     return block;
   }
 
-  Column reduce(const Statement& statement, const Block& outer, size_t count) {
+  /// The points of `outer`, for each of `run` terms from `first` on.
+  Block block_of_terms(const Block& outer, int64_t count, const Odometer& terms, int64_t first,
+                       int64_t run) const {
+    Block inner = block_at(count * run);
+    Integers positions;
+    for (int64_t term = first; term < first + run; ++term) positions.insert(positions.end(), count, term);
+    terms.fill(positions, inner.indices);
+    for (const auto& [index, values] : outer.indices) {
+      Column& repeated = inner.indices[index];
+      while (repeated.size() < positions.size())
+        repeated.insert(repeated.end(), values.begin(), values.end());
+    }
+    return inner;
+  }
+
+  Column reduce(const Statement& statement, const Block& outer, int64_t count) {
     const DType dtype = statement.value->dtype;
-    Column results(count, identity_of(statement.reduction.value(), dtype));
+    const ScalarOp op = statement.reduction.value();
+    const bool is_noisy = context_.noise != nullptr && is_float(dtype) && !never_rounds(op);
+    Column results(count, identity_of(op, dtype));
+    std::vector<double> squares(count);
+    int64_t all_terms = 0;
     for_boxes(statement.reduced, statement.reduced, point_, [&](const Odometer& terms) {
-      for (int64_t term = 0; term < terms.count(); ++term) {
-        Block inner = block_at(count);
-        inner.indices.insert(outer.indices.begin(), outer.indices.end());
-        terms.fill(Integers(count, term), inner.indices);
-        const Column& values = inner.value_of(statement.value);
-        for (size_t i = 0; i < count; ++i)
-          results[i] = evaluate(*statement.reduction, std::array{results[i], values[i]}, dtype, dtype);
+      all_terms += terms.count();
+      for (int64_t first = 0; first < terms.count(); first += kBlock / count) {
+        poll_interrupt();
+        const int64_t run = std::min(kBlock / count, terms.count() - first);
+        Block inner = block_of_terms(outer, count, terms, first, run);
+        const Scalar* value = inner.value_of(statement.value).data();
+        for (int64_t term = 0; term < run; ++term) {
+          for (int64_t i = 0; i < count; ++i, ++value) {
+            results[i] = evaluate(op, std::array{results[i], *value}, dtype, dtype);
+            if (is_noisy && op == ScalarOp::Add) squares[i] += value->real * value->real;
+          }
+        }
       }
     });
+    for (int64_t i = 0; is_noisy && all_terms > 1 && i < count; ++i)
+      results[i].real = context_.noise->after_sum(dtype, all_terms, std::sqrt(squares[i]), results[i].real);
     return results;
   }
 
-  void run(const Statement& statement) {
+  Scalar combine(const Statement& statement, Scalar a, Scalar b) const {
     const DType dtype = statement.value->dtype;
-    const DType stored = tensors_.at(statement.target).dtype();
+    const Scalar result = evaluate(statement.reduction.value(), std::array{a, b}, dtype, dtype);
+    if (context_.noise == nullptr || !is_float(dtype)) return result;
+    return Scalar::of_real(context_.noise->after(statement.reduction.value(), dtype, result.real));
+  }
+
+  void run(const Statement& statement) {
+    const DType stored = context_.tensors.at(statement.target).dtype();
     const auto is_plain = [](const Expr& subscript) {
       return as_dim(subscript) != nullptr && (subscript->dim.is_constant() || Symbol::from(subscript->dim));
     };
@@ -262,6 +305,7 @@ class Executor {
     std::map<std::byte*, Scalar> waiting;
     for_boxes(statement.indices, statement.loops(), point_, [&](const Odometer& points) {
       for (int64_t first = 0; first < points.count(); first += kBlock) {
+        poll_interrupt();
         const auto count = static_cast<size_t>(std::min(kBlock, points.count() - first));
         Integers positions(count);
         std::ranges::generate(positions, [next = first]() mutable { return next++; });
@@ -274,10 +318,7 @@ class Executor {
           if (!waits) {
             store_scalar(targets[i], stored, results[i]);
           } else if (const auto [entry, is_new] = waiting.emplace(targets[i], results[i]); !is_new) {
-            entry->second =
-                statement.reduction
-                    ? evaluate(*statement.reduction, std::array{entry->second, results[i]}, dtype, dtype)
-                    : results[i];
+            entry->second = statement.reduction ? combine(statement, entry->second, results[i]) : results[i];
           }
         }
       }
@@ -285,9 +326,7 @@ class Executor {
     for (const auto& [address, value] : waiting) store_scalar(address, stored, value);
   }
 
-  const Kernel& kernel_;
-  const Tensors& tensors_;
-  Mode mode_;
+  const Context& context_;
   /// The indices that have one value for now.
   Bindings point_;
 };
@@ -295,19 +334,19 @@ class Executor {
 }  // namespace
 
 std::vector<Tensor> run(const Kernel& kernel, const std::vector<Tensor>& inputs, const Bindings& sizes,
-                        Mode mode) {
+                        Mode mode, Noise* noise) {
   SUPPLE_CHECK(inputs.size() == kernel.inputs.size(), "a kernel needs one tensor for each input");
   Tensors tensors;
   for (size_t i = 0; i < inputs.size(); ++i) tensors[kernel.inputs[i].name] = inputs[i];
   for (const auto* list : {&kernel.outputs, &kernel.temporaries}) {
     for (const auto& [name, type] : *list) {
-      Integers shape;
-      for (const Dim& size : type.shape) shape.push_back(substitute(size, sizes).constant_term());
-      tensors[name] = Tensor(mode == Mode::Wide && is_float(type.dtype) ? DType::F64 : type.dtype, shape);
+      const DType dtype = mode == Mode::Wide && is_float(type.dtype) ? DType::F64 : type.dtype;
+      tensors[name] = Tensor(dtype, bound_shape(type.shape, sizes));
     }
   }
   if (!kernel.routine.empty()) run_routine(kernel.routine, inputs, tensors[kernel.outputs[0].name]);
-  Executor(kernel, tensors, mode).run(rebind(kernel, sizes).statements, 0);
+  const Context context = {kernel, tensors, mode, mode == Mode::Wide ? noise : nullptr};
+  Executor(context).run(rebind(kernel, sizes).statements, 0);
   std::vector<Tensor> outputs;
   for (const KernelTensor& output : kernel.outputs) outputs.push_back(tensors[output.name]);
   return outputs;

@@ -14,12 +14,6 @@ namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace)
 
-Integers bound_shape(const Shape& shape, const Bindings& sizes) {
-  Integers result;
-  for (const Dim& size : shape) result.push_back(substitute(size, sizes).constant_term());
-  return result;
-}
-
 Tensor pack(const Tensor& source, const Integers& shape) {
   const int64_t width = shape[3];
   const int64_t columns = source.shape()[2];
@@ -124,12 +118,18 @@ Tensor compute_last(const Ancestry& nodes, const Folded& known = {}) {
 
 }  // namespace
 
-Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& sizes, Mode mode) {
+Integers bound_shape(const Shape& shape, const Bindings& sizes) {
+  Integers result;
+  for (const Dim& size : shape) result.push_back(substitute(size, sizes).constant_term());
+  return result;
+}
+
+Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& sizes, Mode mode, Noise* noise) {
   if (const auto* constant = value.as<Constant>()) return constant->value;
   if (operands.size() == 1) {
     if (auto moved = rearrange(value, operands[0], sizes)) return *moved;
   }
-  return run(kernel_of(value), operands, sizes, mode)[0];
+  return run(kernel_of(value), operands, sizes, mode, noise)[0];
 }
 
 bool is_foldable(Value value) {

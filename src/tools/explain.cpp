@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
 #include "base/text.h"
 #include "kernel/text.h"
 #include "tools/calls/report_parts.h"
@@ -15,12 +19,15 @@ Json value_json(const Dim& size, const DimMap<Dim>& sizes) {
 }
 
 Json buffers_json(const Program& program, const std::vector<int>& buffers) {
+  constexpr std::array kKinds = {"input", "constant", "output", "intermediate", "intermediate"};
   Json list = Json::array();
   for (const int number : buffers) {
     const ProgramBuffer& buffer = program.buffers[number];
     Json shape = Json::array();
     for (const Dim& size : buffer.type.shape) shape.push_back(size_json(size));
     list.push_back(tensor_json(buffer.name, buffer.type.dtype, shape));
+    list.back()["buffer"] = number;
+    list.back()["kind"] = kKinds.at(static_cast<size_t>(buffer.kind));
   }
   return list;
 }
@@ -37,6 +44,43 @@ Json groups_json(const Compilation& compilation) {
                       {"schedule", compilation.notes[groups.size()]}});
   }
   return groups;
+}
+
+/// For each step, the bytes of the intermediates that are live in it. Null where data decides.
+Json live_json(const Program& program, const DimMap<Dim>& sizes) {
+  const std::vector<int> last = last_uses(program);
+  std::vector<int64_t> changes(program.steps.size() + 1);
+  std::vector<int> unknown(changes.size());
+  std::vector<bool> is_counted(program.buffers.size());
+  for (size_t step = 0; step < program.steps.size(); ++step) {
+    for (const int number : program.steps[step].outputs) {
+      const ProgramBuffer& buffer = program.buffers[number];
+      if (buffer.kind != ProgramBuffer::Kind::Temporary || is_counted[number]) continue;
+      is_counted[number] = true;
+      const size_t end = std::clamp<int64_t>(last[number], step, std::ssize(program.steps) - 1) + 1;
+      const std::optional<int64_t> bytes = substitute(buffer.type.bytes(), sizes).constant();
+      changes[step] += bytes.value_or(0);
+      changes[end] -= bytes.value_or(0);
+      unknown[step] += bytes ? 0 : 1;
+      unknown[end] -= bytes ? 0 : 1;
+    }
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  std::partial_sum(unknown.begin(), unknown.end(), unknown.begin());
+  Json live = Json::array();
+  for (size_t step = 0; step < program.steps.size(); ++step)
+    live.push_back(unknown[step] == 0 ? Json(changes[step]) : Json());
+  return live;
+}
+
+Json listings_json(const Compilation& compilation) {
+  Json kernels = Json::array();
+  for (const std::vector<KernelListing>& versions : compilation.listings) {
+    Json& list = kernels.emplace_back(Json::array());
+    for (const auto& [condition, loops, vectors, code] : versions)
+      list.push_back({{"condition", condition}, {"loops", loops}, {"vectors", vectors}, {"code", code}});
+  }
+  return {{"of_group", compilation.listing_of_step}, {"kernels", kernels}};
 }
 
 Json memory_json(const Compilation& compilation, const DimMap<Dim>& sizes) {
@@ -60,6 +104,7 @@ Json memory_json(const Compilation& compilation, const DimMap<Dim>& sizes) {
   }
   size_t constants = 0;
   for (const Tensor& constant : compilation.artifact.constants) constants += constant.bytes();
+  memory["live_bytes"] = live_json(compilation.program, sizes);
   memory["arena_bytes"] = value_json(planned, sizes);
   memory["unshared_bytes"] = value_json(unshared, sizes);
   memory["constant_bytes"] = constants;
@@ -140,12 +185,14 @@ std::string explain_report(const Compilation& compilation, const DimMap<Dim>& si
     checks.push_back(
         {{"condition", requirement.value.str() + relation}, {"message", requirement.message.str()}});
   }
-  const Json report = {{"inputs", signature_json(compilation.artifact.inputs)},
-                       {"outputs", signature_json(compilation.artifact.outputs)},
-                       {"checks", checks},
-                       {"kernels", compilation.artifact.kernel_count},
-                       {"groups", groups_json(compilation)},
-                       {"memory", memory_json(compilation, sizes)}};
+  Json report = {{"target", compilation.artifact.target},
+                 {"inputs", signature_json(compilation.artifact.inputs)},
+                 {"outputs", signature_json(compilation.artifact.outputs)},
+                 {"checks", checks},
+                 {"kernels", compilation.artifact.kernel_count},
+                 {"groups", groups_json(compilation)},
+                 {"memory", memory_json(compilation, sizes)}};
+  if (!compilation.listings.empty()) report["listings"] = listings_json(compilation);
   return render(report, format, explain_text);
 }
 

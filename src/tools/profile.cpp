@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "kernel/text.h"
+#include "onnx/node_order.h"
 #include "tools/calls/report_parts.h"
 #include "tools/work.h"
 
@@ -166,13 +167,7 @@ Json profile_json(const Profile& profile) {
 /// "MatMul+Add node "first"", from sources such as "node "first" (MatMul)".
 std::string sources_text(const std::vector<std::string>& sources) {
   if (sources.empty()) return "";
-  std::vector<std::string> ops;
-  for (const std::string& source : sources) {
-    const size_t open = source.rfind(" (");
-    if (open == std::string::npos || !source.ends_with(')')) continue;
-    const std::string op = source.substr(open + 2, source.size() - open - 3);
-    if (std::ranges::count(ops, op) == 0) ops.push_back(op);
-  }
+  std::vector<std::string> ops = onnx::operators_among(sources);
   if (ops.size() > kShownOps) {
     ops.resize(kShownOps);
     ops.emplace_back("...");
@@ -289,7 +284,8 @@ Program outline_of(const Artifact& artifact) {
 ProfileReport profile_report(const Profile& profile, Format format) {
   const Json report = profile_json(profile);
   return {.report = render(report, format, profile_text),
-          .trace = render(trace_json(report), Format::Json, nullptr)};
+          .trace = render(trace_json(report), Format::Json, nullptr),
+          .json = render(report, Format::Json, nullptr)};
 }
 
 }  // namespace supple::tools

@@ -25,6 +25,8 @@ struct ProfileReport {
   std::string report;
   /// The steps end to end, in Chrome's trace event format.
   std::string trace;
+  /// The report again, for a page.
+  std::string json;
 };
 
 ProfileReport profile_report(const Profile& profile, Format format);

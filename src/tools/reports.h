@@ -22,6 +22,10 @@ std::string bundle_report(const Bundle& bundle, const std::vector<std::filesyste
 /// The devices of this machine, and why a kind has none.
 std::string devices_report(Format format);
 
+/// The same, with the result of a small model on each device, and what is wrong with the set-up. Call it
+/// before this process has used a GPU.
+std::string diagnosis_report(Format format);
+
 std::string cache_report(const Cache& cache, Format format);
 
 }  // namespace supple::tools

@@ -54,9 +54,7 @@ Code generate(const loop::Block& host, const std::vector<const loop::Function*>&
     objects[number] = backend.compile(module, false);
   });
   require_headroom();
-  Code code{link(objects), {}};
-  for (const std::string& text : listings) code.listing += text;
-  return code;
+  return {link(objects), std::move(listings)};
 }
 
 }  // namespace supple::cpu

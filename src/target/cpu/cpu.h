@@ -9,8 +9,8 @@ namespace supple::cpu {
 struct Code {
   /// A linked ELF image with no undefined symbols, relocations or constructors.
   std::vector<std::byte> image;
-  /// The optimised LLVM IR or the assembly, if asked for.
-  std::string listing;
+  /// The optimised LLVM IR or the assembly, if asked for: the host program's, and then each kernel's.
+  std::vector<std::string> listings;
 };
 
 enum class Listing : std::uint8_t { None, Llvm, Assembly };

@@ -54,10 +54,12 @@ Code generate(std::vector<loop::Version>& versions, const Gpu& gpu, int threads)
     kernel.binary = std::move(binary.machine_code);
     kernel.assembly = std::move(binary.ptx);
   });
-  std::string source = head + "\n" + join(sources, [](const KernelSource& each) { return each.text; }, "\n");
+  std::vector<std::string> texts;
+  for (const KernelSource& each : sources) texts.push_back(each.text);
+  std::string source = head + "\n" + join(texts, std::identity(), "\n");
   device.needs_doubles = std::ranges::any_of(sources, &KernelSource::has_doubles);
   if (!is_cuda) device.source = source;
-  return {std::move(device), std::move(source), join(listings, std::identity(), "")};
+  return {std::move(device), std::move(source), join(listings, std::identity(), ""), std::move(texts)};
 }
 
 }  // namespace supple::gpu

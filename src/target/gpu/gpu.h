@@ -12,6 +12,8 @@ struct Code {
   std::string source;
   /// For CUDA: what the assembler says of each kernel's registers, and then its PTX.
   std::string assembly;
+  /// Each kernel's own part of `source`.
+  std::vector<std::string> kernels = {};
 };
 
 /// Makes device code of lowered functions. The sizes of each give way to the formulas that the host program

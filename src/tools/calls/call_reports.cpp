@@ -19,10 +19,8 @@ Json tensors_json(std::span<const TensorSpec> specs, std::span<const Tensor> ten
   return list;
 }
 
-/// JSON has no number for NaN or an infinity, so those are strings.
 Json scalar_json(Scalar value, DType dtype) {
-  if (is_float(dtype))
-    return std::isfinite(value.real) ? Json(value.real) : Json(float_text(value.real, false));
+  if (is_float(dtype)) return real_json(value.real);
   if (dtype == DType::Bool) return value.integer != 0;
   return dtype == DType::U64 ? Json(static_cast<std::uint64_t>(value.integer)) : Json(value.integer);
 }

@@ -39,7 +39,7 @@ void bind(const SizeRules& rules, size_t input, const Integers& shape, Fixed& va
 }
 
 /// Those of the symbols in the caller's inputs.
-Fixed default_sizes(const Artifact& artifact) {
+Fixed default_sizes(const Artifact& artifact, const std::map<std::string, int64_t>& wishes) {
   Fixed sizes;
   for (size_t input = 0; input < artifact.caller_inputs().size(); ++input) {
     const std::vector<SizeSpec>& declared = artifact.inputs[input].shape;
@@ -47,8 +47,11 @@ Fixed default_sizes(const Artifact& artifact) {
     for (size_t axis = 0; axis < declared.size(); ++axis) shape.push_back(default_size(declared, axis));
     bind(artifact.sizes, input, shape, sizes);
   }
-  for (auto& [symbol, size] : sizes)
-    size = std::clamp(size, artifact.sizes.symbols[symbol].least, artifact.sizes.symbols[symbol].most);
+  for (auto& [position, size] : sizes) {
+    const SizeRules::Symbol& symbol = artifact.sizes.symbols[position];
+    const auto wish = wishes.find(symbol.name);
+    size = std::clamp(wish != wishes.end() ? wish->second : size, symbol.least, symbol.most);
+  }
   return sizes;
 }
 
@@ -195,7 +198,7 @@ class SizeSearch {
 
 Integers choose_sizes(const Artifact& artifact, const InputRequest& request) {
   const SizeRules& rules = artifact.sizes;
-  const Fixed defaults = default_sizes(artifact);
+  const Fixed defaults = default_sizes(artifact, request.wishes);
   Fixed fixed = sizes_of_tensors(artifact, request.tensors);
   for (const auto& [name, size] : request.sizes) fix_by_name(rules, name, size, defaults, fixed);
   for (const auto& [symbol, size] : state_sizes(artifact)) {

@@ -20,13 +20,13 @@ bool mentions(std::string name, std::string_view word) {
 void fill(const Tensor& tensor, const std::string& name, std::optional<int64_t> limit,
           std::mt19937_64& random) {
   const DType dtype = tensor.dtype();
-  const bool is_mask = mentions(name, "mask");
+  const bool is_ones = is_mask(name);
   const bool counts_up = is_integer(dtype) && tensor.rank() > 0 && mentions(name, "position");
   const auto next = [&](int64_t position) {
     // Codes with the two highest bits clear are small and finite in every coded type.
     if (is_coded(dtype))
       return Scalar::of_integer(static_cast<int64_t>(random() % (1U << (bit_count(dtype) - 2))));
-    if (is_mask) return convert(Scalar::of_integer(1), DType::I64, dtype);
+    if (is_ones) return convert(Scalar::of_integer(1), DType::I64, dtype);
     if (is_float(dtype)) return Scalar::of_real((static_cast<double>(random() >> 11) * 0x1p-52) - 1);
     const auto draw = counts_up ? position % tensor.shape().back() : static_cast<int64_t>(random() >> 1);
     if (limit) return Scalar::of_integer(draw % (*limit + 1));
@@ -54,6 +54,8 @@ Tensor with_declared_codes(const Tensor& given, DType declared) {
 }
 
 }  // namespace
+
+bool is_mask(const std::string& name) { return mentions(name, "mask"); }
 
 std::vector<Tensor> make_inputs(const Artifact& artifact, const InputRequest& request) {
   const SizeRules& rules = artifact.sizes;

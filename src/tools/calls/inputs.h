@@ -13,7 +13,12 @@ struct InputRequest {
   /// Sizes that are given, by the names of their symbols.
   std::map<std::string, int64_t> sizes;
   std::uint64_t seed = 0;
+  /// Sizes to start from in place of the usual ones. Unlike `sizes`, they give way to what the model needs.
+  std::map<std::string, int64_t> wishes = {};
 };
+
+/// Whether an input of this name is made all ones.
+bool is_mask(const std::string& name);
 
 /// A value for each of the symbols of `artifact.sizes`. Those that the request leaves open are small, and
 /// meet the model's requirements if a short search finds such sizes. A state counts as empty. Throws

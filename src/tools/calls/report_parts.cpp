@@ -1,6 +1,7 @@
 #include "tools/calls/report_parts.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 
@@ -15,6 +16,8 @@ std::string shown(const std::string& name) {
   const std::string quoted = quote(name);
   return name.empty() || quoted.size() != name.size() + 2 ? quoted : name;
 }
+
+Json real_json(double value) { return std::isfinite(value) ? Json(value) : Json(float_text(value, false)); }
 
 Json tensor_json(const std::string& name, DType dtype, Json shape) {
   return {{"name", name}, {"dtype", long_name(dtype)}, {"shape", std::move(shape)}};

@@ -15,6 +15,9 @@ std::string render(const Json& report, Format format, std::string (*to_text)(con
 /// A user's name as it is if it is plain, and else quoted, so that it cannot disturb a terminal or a table.
 std::string shown(const std::string& name);
 
+/// JSON has no number for NaN or an infinity, so those are strings.
+Json real_json(double value);
+
 /// {"name": "x", "dtype": "float32", "shape": ["batch", 3]}.
 Json tensor_json(const std::string& name, DType dtype, Json shape);
 /// A list of those.

@@ -1,4 +1,4 @@
-#include "cli/given_inputs.h"
+#include "tools/given_inputs.h"
 
 #include "base/error.h"
 #include "base/text.h"
@@ -6,14 +6,14 @@
 #include "host/size_rules.h"
 #include "onnx/tensors.h"
 
-namespace supple::cli {
+namespace supple::tools {
 namespace {
 
 using Kind = Form::Kind;
 using primitives::Input;
 
 /// Adds an Input to `signature` for each tensor that the call passes for `input`.
-Form declare(const onnx::CallerInput& input, const tools::InputRequest& request, Graph& signature) {
+Form declare(const onnx::CallerInput& input, const InputRequest& request, Graph& signature) {
   const auto add = [&](const std::string& name) {
     const auto given = request.tensors.find(name);
     if (given == request.tensors.end() && !input.shape) {
@@ -50,7 +50,8 @@ std::set<std::string> size_names(const Graph& graph) {
   return names;
 }
 
-/// As much of an artifact as it takes to make up inputs.
+}  // namespace
+
 Artifact signature_of(const Graph& graph) {
   Artifact artifact;
   for (const Value& input : graph.inputs())
@@ -59,11 +60,9 @@ Artifact signature_of(const Graph& graph) {
   return artifact;
 }
 
-}  // namespace
-
-DimMap<Dim> sizes_for(const Graph& graph, const tools::InputRequest& request) {
+DimMap<Dim> sizes_for(const Graph& graph, const InputRequest& request) {
   const Artifact signature = signature_of(graph);
-  const Integers values = tools::choose_sizes(signature, request);
+  const Integers values = choose_sizes(signature, request);
   DimMap<Dim> sizes;
   for (size_t input = 0; input < graph.inputs().size(); ++input) {
     const Shape& shape = graph.inputs()[input].as<Input>()->shape;
@@ -76,12 +75,12 @@ DimMap<Dim> sizes_for(const Graph& graph, const tools::InputRequest& request) {
 }
 
 onnx::Imported specialize(const onnx::Source& source, const onnx::ImportOptions& options,
-                          tools::InputRequest& request) {
+                          InputRequest& request) {
   Graph signature;
   onnx::Arguments arguments;
   for (const onnx::CallerInput& input : onnx::caller_inputs(source, options))
     arguments.forms.push_back(declare(input, request, signature));
-  arguments.tensors = tools::make_inputs(signature_of(signature), request);
+  arguments.tensors = make_inputs(signature_of(signature), request);
   const auto name_of = [&](size_t position) { return signature.inputs()[position].as<Input>()->label; };
   for (size_t i = 0; i < arguments.tensors.size(); ++i) {
     if (is_integer(arguments.tensors[i].dtype()) && !request.tensors.contains(name_of(i)))
@@ -97,4 +96,4 @@ onnx::Imported specialize(const onnx::Source& source, const onnx::ImportOptions&
   return imported;
 }
 
-}  // namespace supple::cli
+}  // namespace supple::tools
