@@ -1,5 +1,7 @@
+#include <fstream>
 #include <iostream>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "driver/compile.h"
@@ -39,7 +41,12 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                "Keep in a State an input that each call takes from the call before");
   command.add_flag("--no-cache", arguments.no_cache, "Neither read nor write the compile cache");
   command.callback([&arguments, action] {
-    for (const std::string& output : arguments.written()) protect(arguments.model, output);
+    const std::vector<std::string> written = arguments.written();
+    for (const std::string& output : written) {
+      protect(arguments.model, output);
+      if (!output.empty() && std::ranges::count(written, output) > 1)
+        throw InputError(quote(output) + " is named for two outputs");
+    }
     action(arguments);
   });
   return command;
@@ -52,14 +59,18 @@ CLI::Option* add_page_flag(CLI::App& command, Arguments& arguments) {
       ->option_text("[FILE]");
 }
 
-/// Joins --html to the FILE after it, unless that is the model.
+/// Whether a word after --html names the page, and is not the model or a flag.
+bool names_page(const std::string& word) {
+  if (word.starts_with('-') || word.ends_with(".onnx") || word.ends_with(".supple")) return false;
+  std::error_code ignored;
+  if (word.ends_with(".html") || !std::filesystem::is_regular_file(word, ignored)) return true;
+  return std::ifstream(word).peek() == '<';
+}
+
 std::vector<std::string> with_page_joined(std::span<char*> given) {
   std::vector<std::string> words;
   for (const std::string word : given) {
-    std::error_code ignored;
-    const bool is_page =
-        word.ends_with(".html") || (!word.starts_with('-') && !std::filesystem::exists(word, ignored));
-    if (!words.empty() && words.back() == "--html" && is_page) {
+    if (!words.empty() && words.back() == "--html" && names_page(word)) {
       words.back() += "=" + word;
     } else {
       words.push_back(word);

@@ -3,8 +3,8 @@
 #include <protozero/pbf_writer.hpp>
 
 #include <algorithm>
-#include <ranges>
 #include <set>
+#include <utility>
 
 #include "base/text.h"
 #include "kernel/text.h"
@@ -16,6 +16,11 @@ namespace {
 
 using Kind = ProgramBuffer::Kind;
 using protozero::pbf_writer;
+
+// Fields of a GraphProto.
+constexpr int kInput = 11;
+constexpr int kOutput = 12;
+constexpr int kValueInfo = 13;
 
 /// "MatMul_Add_Gelu".
 std::string operator_of(const ProgramStep& step) {
@@ -33,15 +38,15 @@ class FusedWriter {
     for (const ProgramOutput& output : program.outputs) taken_.insert(output.name);
     for (size_t i = 0; i < names_.size(); ++i) {
       const ProgramBuffer& buffer = program.buffers[i];
-      if (buffer.kind == Kind::Input) define(i, 11);
+      if (buffer.kind == Kind::Input) define(i, kInput);
     }
   }
 
   std::string write() && {
-    for (size_t i = 0; i < program_.steps.size(); ++i) write_step(i);
+    for (int next = 0; next < std::ssize(program_.steps);) next = write_step(next);
     for (const ProgramOutput& output : program_.outputs) {
-      if (names_[output.buffer].empty()) define(output.buffer, 11);
-      graph_.add_message(12, declare(output.buffer));
+      if (names_[output.buffer].empty()) define(output.buffer, kInput);
+      graph_.add_message(kOutput, declare(output.buffer));
     }
     graph_.add_string(2, "fused");
     return own_model(fields_);
@@ -64,35 +69,49 @@ class FusedWriter {
     while (defined_.contains(name) || (!is_users && taken_.contains(name))) name += "'";
     defined_.insert(name);
     names_[number] = name;
-    if (buffer.kind != Kind::Output || field == 11) graph_.add_message(field, declare(number));
+    if (buffer.kind != Kind::Output || field == kInput) graph_.add_message(field, declare(number));
     return names_[number];
   }
 
-  void write_step(size_t position) {
-    const ProgramStep& step = program_.steps[position];
+  /// A node that reads and writes those buffers on behalf of a step.
+  void write_node(const ProgramStep& step, const std::string& name, const std::vector<int>& reads,
+                  const std::vector<int>& writes) {
     std::string fields;
     pbf_writer node(fields);
     std::vector<std::string> weights;
-    for (const int number : step.inputs) {
+    for (const int number : reads) {
       if (program_.buffers[number].kind == Kind::Constant) {
         weights.push_back(program_.buffers[number].type.str());
       } else {
         node.add_string(1, names_[number]);
       }
     }
-    // A body's steps follow their branch or loop, which hands them what it carries.
-    std::vector<int> written = step.outputs;
-    for (const ProgramBody& body : step.control ? step.control->bodies : std::vector<ProgramBody>())
-      written.insert(written.end(), body.carried.begin(), body.carried.end());
-    for (const int number : written) node.add_string(2, define(number, 13));
-    if (written.empty()) node.add_string(2, fmt::format("size of group {}", position));
-    node.add_string(3, fmt::format("group {}", position));
+    for (const int number : writes) node.add_string(2, define(number, kValueInfo));
+    if (writes.empty()) node.add_string(2, "size from " + name);
+    node.add_string(3, name);
     node.add_string(4, operator_of(step));
     node.add_string(7, "supple");
     node.add_message(5, text_attribute("nodes", join(step.sources, std::identity(), "\n")));
     if (!weights.empty()) node.add_message(5, text_attribute("weights", join(weights)));
     if (!step.control) node.add_message(5, text_attribute("kernel", to_text(step.kernel)));
     graph_.add_message(1, fields);
+  }
+
+  /// Writes a step, and gives the position of the next. A branch or a loop comes after the steps of its
+  /// bodies, and reads their results.
+  int write_step(int position) {
+    const ProgramStep& step = program_.steps[position];
+    std::vector<int> reads = step.inputs;
+    int next = position + 1;
+    for (const ProgramBody& body :
+         step.control ? std::span(step.control->bodies) : std::span<const ProgramBody>()) {
+      if (!body.carried.empty())
+        write_node(step, fmt::format("start of group {}", position), std::exchange(reads, {}), body.carried);
+      while (next < body.end) next = write_step(next);
+      reads.insert(reads.end(), body.results.begin(), body.results.end());
+    }
+    write_node(step, fmt::format("group {}", position), reads, step.outputs);
+    return next;
   }
 
   const Program& program_;

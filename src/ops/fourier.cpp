@@ -105,8 +105,9 @@ Complex factored(const Complex& z, std::span<const Dim> factors, Direction direc
   const Dim rest = product(factors.subspan(1));
   const Complex columns = map(z, [&](Value x) { return swap_last(regroup(x, 1, {first, rest})); });
   const Complex partial = direct(columns, first, direction);
-  const Complex turned = multiply(partial, root_matrix(z.real, {rest, first}, first * rest, direction));
-  return map(factored(map(turned, swap_last), factors.subspan(1), direction),
+  const Complex turned =
+      multiply(map(partial, swap_last), root_matrix(z.real, {first, rest}, first * rest, direction));
+  return map(factored(turned, factors.subspan(1), direction),
              [&](Value x) { return regroup(swap_last(x), 2, {first * rest}); });
 }
 

@@ -6,7 +6,7 @@
 #include "python/bindings.h"
 #include "tools/given_inputs.h"
 #include "tools/pages.h"
-#include "tools/verify/faults.h"
+#include "tools/verify/report.h"
 
 namespace supple::python {
 namespace {

@@ -66,10 +66,35 @@ void emit_recurrences(const Nest& line, int64_t together, loop::Builder& builder
   builder.repeat("rest", extent - groups * together, [&](const Dim& i) { run(groups * together + i, 1); });
 }
 
+/// Whether each line of the nest gathers at the same subscripts, as resizing and padding do.
+bool repeats_subscripts(const Nest& nest) {
+  if (nest.indices.size() < 2 || !nest.ordered.empty()) return false;
+  return std::ranges::any_of(nest.loads(), [&](const Expr& load) {
+    const Expr& offset = load->operands[0];
+    return offset->kind == ExprKind::Apply && offset->op == ScalarOp::Add &&
+           depends_on(offset->operands[0], nest.indices.back()) &&
+           !depends_on(offset->operands[0], nest.indices.rbegin()[1]);
+  });
+}
+
+/// Takes each vector of the last index down all the lines, so that its subscripts are worked out once.
+void emit_in_columns(const Nest& plane, int lanes, loop::Builder& builder) {
+  builder.vector_loop(plane.indices[1].extent(), lanes, 1, [&](const Dim& position) {
+    builder.repeat("line", plane.indices[0].extent(), [&](const Dim& line) {
+      const Nest point = fix(plane, plane.indices, {line, position});
+      builder.store(point.buffer, point.offset, point.value);
+    });
+  });
+}
+
 void emit_pointwise(const Nest& nest, const Machine& machine, loop::Builder& builder) {
   constexpr int kUnrolledCost = 48;
   const bool has_inner = !nest.indices.empty();
   const bool vectorizes = has_inner && pays_to_vectorize(nest, nest.indices.back(), machine);
+  if (vectorizes && machine.lanes() > 1 && repeats_subscripts(nest)) {
+    return for_outer(nest, nest.indices.size() - 2, builder,
+                     [&](const Nest& plane) { emit_in_columns(plane, machine.lanes(), builder); });
+  }
   // Without vectors, a recurrence runs best innermost, where its last result is still in a register or in L1.
   if (has_inner && !vectorizes && !nest.ordered.empty()) {
     const int64_t together = machine.lanes() > 1 && 4 * cost_of(nest.value) <= kUnrolledCost ? 4 : 1;

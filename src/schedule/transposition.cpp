@@ -10,7 +10,10 @@ namespace {
 
 bool is_crosswise(const Expr& load, const Symbol& down, const Symbol& along) {
   if (load->kind != ExprKind::Load) return false;
-  return stride_along(load->operands[0], down) == Dim(1) && !is_regular(load->operands[0], along);
+  const Expr& offset = load->operands[0];
+  if (is_regular(offset, along)) return false;
+  return stride_along(offset, down) == Dim(1) ||
+         (is_nearly_regular(offset, down) && !is_nearly_regular(offset, along));
 }
 
 /// Transposes a square of vectors. Each stage swaps one bit of the vector's number with that bit of the
@@ -49,7 +52,8 @@ std::string stage_square(const Expr& load, const Nest& nest, const Square& squar
     const Expr offset =
         substitute(load->operands[0], {{nest.indices[0], square.row}, {nest.indices[1], column}});
     vectors.push_back(loop::variable(builder.fresh("column"), load->dtype, width));
-    builder.assign(vectors.back(), loop::load_vector(load->name, load->dtype, offset, width, 1,
+    builder.assign(vectors.back(), loop::load_vector(load->name, load->dtype, offset, width,
+                                                     stride_along(load->operands[0], nest.indices[0]).value(),
                                                      loop::first_lanes(square.rows, width)));
   }
   vectors = transpose_vectors(vectors, builder);

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import numpy as np
 import pytest
 from command import PROGRAM
 from supple.audit.__main__ import make_parser
@@ -109,12 +110,14 @@ def test_a_model_that_supple_lacks_an_operator_of_is_answered_too(command):
         (["encoder.onnx", "-o", "encoder.onnx"], "would replace the model"),
         (["encoder.onnx", "--input", "ids=encoder.onnx"], "cannot read --input"),
         (["encoder.onnx", "--dim", "width=3"], 'unknown size "width"'),
+        (["encoder.onnx", "--input", "mask=wide.npy"], "the dtype is float64"),
         (["missing.onnx"], "missing.onnx"),
         (["--html", "no/such/page.html"], "cannot write"),
         (["--threads", "0"], "from 1 to 1024"),
     ],
 )
 def test_a_mistake_is_named(command, words, message):
+    np.save("wide.npy", np.ones((1, 2)))
     before = (command.folder / "encoder.onnx").read_bytes()
     assert message in command.error("audit", *words)
     assert (command.folder / "encoder.onnx").read_bytes() == before

@@ -139,6 +139,34 @@ double worst_of_pairs(const std::string& name, double (*exact)(double, double)) 
   return worst;
 }
 
+TEST(Numerics, IntegersDivideExactlyUpToTheirLimits) {
+  for (const DType dtype :
+       {DType::I8, DType::U8, DType::I16, DType::U16, DType::I32, DType::U32, DType::I64}) {
+    const int64_t most = highest(dtype).integer;
+    // Whole vectors of the first 16 are small enough to be divided as floats.
+    const int64_t small = std::min<int64_t>(most, (1 << 23) - 1);
+    Integers values = {1,         2,         3,         5,         7,         11,        49,        100,
+                       small / 7, small / 3, small / 2, small - 4, small - 3, small - 2, small - 1, small};
+    values.insert(values.end(), {lowest(dtype).integer, -small, -7, -3, -1, 1, 3, most / 7, most / 5,
+                                 most / 3, most / 2, most - 4, most - 3, most - 2, most - 1, most});
+    std::array<std::vector<Scalar>, 2> operands;
+    for (size_t i = 0; i < values.size() * values.size(); ++i) {
+      if (values[i / values.size()] == 0) continue;
+      operands[0].push_back(Scalar::of_integer(values[i % values.size()]));
+      operands[1].push_back(Scalar::of_integer(values[i / values.size()]));
+    }
+    const Integers shape = {std::ssize(operands[0])};
+    const std::string type = std::string(short_name(dtype)) + "[n])\n";
+    const auto graph = parse_graph("x = input(" + type + "y = input(" + type +
+                                   "q = div(x, y)\nr = rem(x, y)\noutput q\noutput r");
+    for (const std::string& target : runnable_targets()) {
+      expect_matches_reference(
+          *graph, {{Tensor::of(dtype, shape, operands[0]), Tensor::of(dtype, shape, operands[1])}},
+          {.target = target, .dump_stage = ""});
+    }
+  }
+}
+
 TEST(Numerics, APowerIsWithinOneUlp) { EXPECT_LE(worst_of_pairs("pow", std::pow), 1); }
 TEST(Numerics, ARemainderIsExact) { EXPECT_EQ(worst_of_pairs("rem", std::fmod), 0); }
 

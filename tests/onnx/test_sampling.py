@@ -90,6 +90,16 @@ def test_max_roi_pool():
     compare(build("float[2, c, h, w] x, float[r, 5] boxes", body, opset=21), feeds)
 
 
+@pytest.mark.parametrize(
+    "attributes", ["pads=[1, 1, 1, 1]", "dilations=[2, 1], pads=[0, 3, 2, 0]", "strides=[1, 1]"]
+)
+def test_windows_one_element_apart_are_folded_by_shifts(attributes):
+    body = "image = Constant<value_ints=[7, 19]>()  block = Constant<value_ints=[3, 2]>()"
+    counts = {"p": 7 * 20, "d": 5 * 21, "s": 5 * 18}[attributes[0]]
+    model = build("float[a, b, c] x", f"{body}  y = Col2Im<{attributes}>(x, image, block)")
+    compare(model, [{"x": noise(2, 12, counts)}, {"x": noise(1, 6, counts)}])
+
+
 def test_col_to_im():
     body = "y = Col2Im<strides=[2, 1], dilations=[1, 2], pads=[1, 0, 2, 1]>(x, image, block)"
     model = build("float[a, b, c] x, int64[2] image, int64[2] block", body)

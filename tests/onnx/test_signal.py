@@ -23,6 +23,13 @@ def test_every_way_to_split_a_length(length):
     compare_at(model, sizes, lambda x: as_parts(np.fft.fft(as_complex(x))), atol=2e-4)
 
 
+@pytest.mark.parametrize("length", [65, 66, 255, 256])
+@pytest.mark.parametrize(("inverse", "transform"), [(0, np.fft.fft), (1, np.fft.ifft)])
+def test_a_real_signal_is_folded_at_odd_and_even_lengths(length, inverse, transform):
+    model = build(f"float[a, {length}, 1] x", f"y = DFT<inverse={inverse}>(x)")
+    compare_at(model, [(3,), (0,)], lambda x: as_parts(transform(as_complex(x))), atol=1e-4)
+
+
 def test_a_long_transform_is_not_quadratic():
     model = build("double[1, 200003, 1] x", "y = DFT<onesided=1>(x)")
     compare_at(model, [()], lambda x: as_parts(np.fft.rfft(x[..., 0]), np.float64), rtol=0, atol=1e-9)

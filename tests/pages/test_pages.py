@@ -143,18 +143,18 @@ def test_five_thousand_groups_stay_usable(command, visit):
 def test_the_fused_graph_is_valid_onnx(command):
     looping = """
     f (float[n] x, int64 steps) => (float[n] y, float[n] same, int64[1, k] places) {
-        y = Loop(steps, "", x) <body = g (int64 i, bool go, float[n] a) => (bool on, float[n] b) {
+        y = Loop(steps, , x) <body = g (int64 i, bool go, float[n] a) => (bool on, float[n] b) {
             on = Identity(go)
             b = Sin(a)
         }>
         same = Identity(x)
         places = NonZero(y)
-    }""".replace('""', "")
+    }"""
     for name in ("encoder.onnx", command.save(from_text(looping))):
         groups = command.json("explain", name, "--onnx", "fused.onnx")["groups"]
         fused = onnx.load("fused.onnx")
         onnx.checker.check_model(fused)
-        assert len(fused.graph.node) == len(groups)
+        assert sum(node.name.startswith("group") for node in fused.graph.node) == len(groups)
     command.text("explain", "encoder.onnx", "--onnx", "fused.onnx")
     graph = onnx.load("fused.onnx").graph
     assert any(node.op_type.startswith("MatMul") for node in graph.node)

@@ -84,16 +84,44 @@ def test_a_nan_that_the_reference_has_too_is_no_fault():
     assert supple.verify(from_text("f (float[n] x) => (float[n] y) { y = Log(x) }"))
 
 
+def test_a_mask_may_overflow_to_minus_infinity():
+    text = "f (float16[n] x) => (float16[n] y) { low = Cast<to = 10>(lowest)  y = Add(x, low) }"
+    assert supple.verify(from_text(text, lowest=np.float32(-3e38)))
+
+
+def test_nodes_that_share_a_name_are_told_apart():
+    model = overflowing()
+    for node in model.graph.node:
+        node.name = "same"
+    assert onnx.load(supple.verify(model)["fault"]["model"]).graph.node[0].output == ["squares"]
+
+
+@pytest.mark.parametrize("last", ["Add(x, smaller)", "Identity(smaller)"])
+def test_a_fault_among_weights_is_laid_there(last):
+    text = "f (float16[5000] x) => (float16[5000] y) { squares = Mul(w, w)  smaller = Div(squares, w)"
+    report = supple.verify(from_text(f"{text} y = {last} }}", w=np.full(5000, 1000, np.float16)))
+    assert (report.first_bad_node, report["fault"]["nodes"]) == (
+        "make_squares",
+        ['node "make_squares" (Mul)'],
+    )
+
+
+def test_an_overflow_that_leaves_a_gradient_finite_is_found():
+    text = "f (float[n] x) => (float[n] y) { e = Exp(x)  sum = Add(e, one)  y = Log(sum) }"
+    report = supple.verify(from_text(text, one=np.float32(1)), {"x": np.float32([200])}, gradients=True)
+    assert report.first_bad_node == "make_e"
+
+
 def test_a_node_of_a_branch_or_of_a_function_is_named():
     branch = """
-    f (float16[n] x, bool[] yes) => (float16[n] y) {
+    f (float16[n] x, bool yes) => (float16[n] y) {
         y = If(yes) <
             then_branch = g () => (float16[n] a) { a = Neg(x) },
             else_branch = h () => (float16[n] b) { [inner] b = Exp(x) }
         >
-    }""".replace("bool[]", "bool")
+    }"""
     inputs = {"x": np.float16([1, 20]), "yes": np.array(False)}
-    assert supple.verify(from_text(branch), inputs, repro=None).first_bad_node in ("make_y", "inner")
+    assert supple.verify(from_text(branch), inputs, repro=None).first_bad_node == "make_y"
     call = onnx.parser.parse_model("""
     <ir_version: 9, opset_import: ["" : 20, "own" : 1]>
     f (float16[n] x) => (float16[n] y) { z = Neg(x)  [caller] y = own.Grow(z) }
@@ -229,13 +257,11 @@ def test_the_command_exits_with_1_on_a_fault_and_saves_what_shows_it(command):
     assert command.text("verify", "encoder.onnx").endswith("OK\n")
     model = overflowing()
     model.graph.node[3].name = name = 'a "b"\n<script>'
-    result = subprocess.run([PROGRAM, "verify", command.save(model), "--json"], capture_output=True)
+    flags = ["--json", "--dim", "n=3", "--shape", "x=n<=9,8"]
+    result = subprocess.run([PROGRAM, "verify", command.save(model), *flags], capture_output=True)
     report = json.loads(result.stdout)
     assert (result.returncode, report["ok"], report["first_bad_node"]) == (1, False, name)
-    fault = report["fault"]
-    again = subprocess.run(
-        [PROGRAM, "verify", fault["model"], "--input", fault["inputs"]], capture_output=True
-    )
+    again = subprocess.run([PROGRAM, *report["fault"]["command"][1:]], capture_output=True)
     assert again.returncode == 1
     assert rb'node "a \"b\"\x0a<script>" (Mul)' in again.stdout
 
@@ -254,6 +280,7 @@ def test_a_fault_is_still_reported_where_nothing_can_be_saved():
         ({"inputs": {"idz": np.zeros(1)}}, 'unknown input "idz"'),
         ({"inputs": {"ids": np.zeros((1, 2))}}, 'input "ids": the dtype is float64'),
         ({"inputs": {"ids": np.full((1, 2), 99)}}, "out of range"),
+        ({"inputs": {"mask": np.ones((1, 2))}}, 'input "mask": the dtype is float64'),
         ({"inputs": [1]}, "inputs must be a dict"),
         ({"sizes": {"width": 3}}, 'unknown size "width"'),
         ({"sizes": {"batch": -1}}, "not negative"),

@@ -121,16 +121,18 @@ class OpenVino(Engine):
         ]
 
     def load(self, case: Case) -> Any:
-        # The default precision is 16 bits wherever the device has them.
+        # By default it computes in 16 bits, or in 8, wherever the device can.
         settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
         if self.device == "cpu":
-            settings["INFERENCE_NUM_THREADS"] = self.threads
+            settings.update(INFERENCE_NUM_THREADS=self.threads, DYNAMIC_QUANTIZATION_GROUP_SIZE=0)
         return self._core.compile_model(self._core.read_model(case.model), self.device.upper(), settings)
 
     def bind(self, loaded: Any, case: Case) -> Call:
         request = loaded.create_infer_request()
-        for port in loaded.inputs:
-            array = next(array for name, array in (case.feeds or {}).items() if name in port.names)
+        feeds = case.feeds or {}
+        for port, in_its_place in zip(loaded.inputs, feeds.values(), strict=False):
+            # An input that is only passed on takes the name of its output.
+            array = next((feeds[name] for name in port.names if name in feeds), in_its_place)
             tensor = self._module.Tensor(port.element_type, array.shape)
             tensor.data[...] = array.view(tensor.data.dtype)
             request.set_tensor(port, tensor)

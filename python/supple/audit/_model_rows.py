@@ -1,6 +1,7 @@
 """The rows for one model: the whole of it, each kind of node at its own sizes, and its operators."""
 
 import collections
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -101,28 +102,17 @@ def model_rows(path: Path, given: Mapping[str, Array], sizes: Mapping[str, int],
     """Raises ModelError if the file is no model, and InputError if the inputs do not suit it."""
     content = origin_of(path).open().contents()[0]
     model = onnx.ModelProto.FromString(content)
-    try:
-        feeds = {decode(name): array for name, array in oracle_of(path, given, sizes, seed).inputs().items()}
-    except supple.UnsupportedError:
-        feeds = None
-    # A kernel's text has become a model.
-    whole = Case(
-        "its own",
-        REALISTIC,
-        content if model.graph.node[:1] and model.graph.node[0].domain == "supple" else str(path),
-        feeds,
-    )
-    shapes = [list(array.shape) for array in (feeds or {}).values()]
-    rows = [
-        Row(
-            "the whole model",
-            "the model",
-            "",
-            lambda: [whole],
-            feeds is not None,
-            details={"shapes": shapes, "only_loaded": feeds is None},
-        )
-    ]
+    feeds = None
+    kinds = {each.type.WhichOneof("value") for each in (*model.graph.input, *model.graph.output)}
+    if kinds <= {"tensor_type", None}:
+        with contextlib.suppress(supple.UnsupportedError):
+            feeds = {
+                decode(name): each for name, each in oracle_of(path, given, sizes, seed).inputs().items()
+            }
+    is_kernel = any(node.domain == "supple" for node in model.graph.node)
+    whole = Case("its own", REALISTIC, content if is_kernel else str(path), feeds)
+    details = {"shapes": [list(each.shape) for each in (feeds or {}).values()], "only_loaded": feeds is None}
+    rows = [Row("the whole model", "the model", "", lambda: [whole], feeds is not None, details=details)]
     if feeds is not None and len(model.graph.node) > 1:
         rows += _node_rows(path, model, feeds)
     bodies = [model.graph.node, *(function.node for function in model.functions)]

@@ -90,7 +90,12 @@ llvm::Value* Emitter::load_if_near(const Expr& load, llvm::Value* mask,
                                    const std::function<llvm::Value*()>& otherwise) {
   const int lanes = load->lanes;
   const auto spread = [&](llvm::Value* scalar) { return ir_.CreateVectorSplat(lanes, scalar); };
-  llvm::Value* offsets = emit(load->operands[0]);
+  // What all lanes share is kept apart, so that a loop which changes only that need not repeat the rest.
+  const Expr& offset = load->operands[0];
+  const bool is_shifted = offset->kind == ExprKind::Apply && offset->op == ScalarOp::Add &&
+                          offset->operands[1]->kind == ExprKind::Splat;
+  llvm::Value* shared = is_shifted ? emit(offset->operands[1]->operands[0]) : ir_.getInt64(0);
+  llvm::Value* offsets = emit(is_shifted ? offset->operands[0] : offset);
   llvm::Value* first = ir_.CreateExtractElement(offsets, std::uint64_t{0});
   llvm::Value* apart = ir_.CreateSub(offsets, spread(first));
   if (mask != nullptr) apart = ir_.CreateSelect(mask, apart, spread(ir_.getInt64(0)));
@@ -108,7 +113,8 @@ llvm::Value* Emitter::load_if_near(const Expr& load, llvm::Value* mask,
         ir_.CreateICmpULT(span, ir_.getInt32(lanes)),
         [&] {
           llvm::Type* reals = type_of(DType::F32, lanes);
-          llvm::Value* start = ir_.CreateAdd(first, ir_.CreateSExt(least, ir_.getInt64Ty()));
+          llvm::Value* start =
+              ir_.CreateAdd(shared, ir_.CreateAdd(first, ir_.CreateSExt(least, ir_.getInt64Ty())));
           llvm::Value* window = ir_.CreateMaskedLoad(
               reals, ir_.CreateGEP(ir_.getFloatTy(), buffers_.at(load->name).address, start),
               llvm::Align(sizeof(float)), ir_.CreateICmpULE(ir_.CreateStepVector(words), spread(span)),

@@ -93,6 +93,7 @@ class Emitter {
   llvm::Value* emit_check(const Expr& expr);
   llvm::Value* emit_operation(const Expr& expr);
   llvm::Value* emit_float_operation(ScalarOp op, const std::vector<llvm::Value*>& x);
+  llvm::Value* divide(llvm::Value* a, llvm::Value* b, bool is_signed);
   llvm::Value* emit_integer_operation(ScalarOp op, const std::vector<llvm::Value*>& x, bool is_signed);
   /// `total` plus a dot product of bytes (byte_dots.cpp).
   llvm::Value* emit_byte_dot(const Expr& dot, llvm::Value* total);

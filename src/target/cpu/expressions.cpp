@@ -103,6 +103,30 @@ llvm::Value* Emitter::emit_float_operation(ScalarOp op, const std::vector<llvm::
   }
 }
 
+/// No vector instruction divides integers. But a float with a bit more than they have never rounds their
+/// quotient up to a whole number, and most integers are small.
+llvm::Value* Emitter::divide(llvm::Value* a, llvm::Value* b, bool is_signed) {
+  llvm::Type* type = a->getType();
+  const auto plainly = [&] { return is_signed ? ir_.CreateSDiv(a, b) : ir_.CreateUDiv(a, b); };
+  if (!type->isVectorTy() || llvm::isa<llvm::Constant>(b)) return plainly();
+  const auto in_floats = [&] {
+    llvm::Type* words = type->getWithNewType(ir_.getInt32Ty());
+    const auto real = [&](llvm::Value* x) {
+      return ir_.CreateSIToFP(ir_.CreateIntCast(x, words, is_signed), type->getWithNewType(ir_.getFloatTy()));
+    };
+    llvm::Value* dividend = real(a);
+    return ir_.CreateIntCast(ir_.CreateFPToSI(ir_.CreateFDiv(dividend, real(b)), words), type, is_signed);
+  };
+  if (type->getScalarSizeInBits() <= 16) return in_floats();
+  const auto size = [&](llvm::Value* x) {
+    return is_signed ? ir_.CreateBinaryIntrinsic(intrinsic::abs, x, ir_.getFalse()) : x;
+  };
+  llvm::Value* sizes = size(a);
+  llvm::Value* are_small =
+      ir_.CreateICmpULT(ir_.CreateOr(sizes, size(b)), llvm::ConstantInt::get(type, 1 << 23));
+  return branch(ir_.CreateAndReduce(are_small), in_floats, plainly);
+}
+
 llvm::Value* Emitter::emit_integer_operation(ScalarOp op, const std::vector<llvm::Value*>& x,
                                              bool is_signed) {
   llvm::Type* type = x[0]->getType();
@@ -111,10 +135,10 @@ llvm::Value* Emitter::emit_integer_operation(ScalarOp op, const std::vector<llvm
   // The instruction traps on a divisor of 0, which masked lanes hold, and on the least integer over -1.
   const auto quotient = [&] {
     llvm::Value* divisor = ir_.CreateSelect(ir_.CreateICmpEQ(x[1], number(0)), number(1), x[1]);
-    if (!is_signed) return ir_.CreateUDiv(x[0], divisor);
+    if (!is_signed) return divide(x[0], divisor, false);
     llvm::Value* negates = ir_.CreateICmpEQ(x[1], number(-1));
     return ir_.CreateSelect(negates, ir_.CreateNeg(x[0]),
-                            ir_.CreateSDiv(x[0], ir_.CreateSelect(negates, number(1), divisor)));
+                            divide(x[0], ir_.CreateSelect(negates, number(1), divisor), true));
   };
   const auto unless_shifted_out = [&](llvm::Value* shifted) {
     return ir_.CreateSelect(ir_.CreateICmpULE(x[1], number(bits - 1)), shifted, number(0));

@@ -17,6 +17,7 @@ function faultSection() {
       row("At the output", mono(fault.at_output.summary)),
       row(fault.only_when_fused ? "Shown, only when fused, by" : "Shown by", fault.nodes && html("div.tall", lines(fault.nodes))),
       row("Saved as", fault.model && lines([fault.model, fault.inputs])),
+      row("To see it again", mono(fault.command?.join(" "))),
       row("Not saved", fault.unsaved),
       row("Note", fault.note),
     ),

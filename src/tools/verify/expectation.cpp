@@ -26,6 +26,9 @@ constexpr int64_t kManyElements = 64;
 /// The roundings that the last operation of an output may always be off by.
 constexpr double kLastRoundings = 4;
 
+/// A value this low is a mask, and means the same as the infinity that it may overflow to.
+constexpr double kMasked = -1e37;
+
 /// The samples come in rounds of this many, so that a verdict does not depend on the number of threads.
 constexpr int kRound = 4;
 constexpr int kMostSamples = 31;
@@ -176,8 +179,9 @@ Difference Expectation::compare(size_t output, const Tensor& actual, const Tenso
   auto& [errors, tolerances, values] = sizes;
   double worst_share = -1;
   for (int64_t i = 0; i < actual.count(); ++i) {
-    const double error = pairs.apart(i);
     const double value = pairs.second(i);
+    const double error = value <= kMasked && pairs.first(i) == -kInfinity ? 0 : pairs.apart(i);
+    result.not_finite += std::isfinite(value) ? 0 : 1;
     double tolerance = slack * ((kMargin * std::max(spread.farthest[i], floor)) + least +
                                 (std::isfinite(value) ? unit * std::abs(value) : 0));
     if (!rounds && tolerance > 0) tolerance = kInfinity;
@@ -199,12 +203,13 @@ Difference Expectation::compare(size_t output, const Tensor& actual, const Tenso
       result.worst = {index_of(i, actual.shape()), pairs.first(i), value, tolerance};
     }
   }
-  const double scale = values.size() > 0 ? values.size() : 1;
+  // Where every value is 0 or not finite, nothing is relative to them.
+  const double scale = values.size() > 0 ? values.size() : kInfinity;
   result.relative_error = std::isinf(result.greatest_error) ? kInfinity : errors.size() / scale;
   result.relative_tolerance = tolerances.size() / scale;
   if (!is_coarse_) return result;
   if (!rounds && result.wrong <= spread.moved) return {.undecided = result.undecided + result.wrong};
-  const double typical = slack * ((kTypicalMargin * spread.typical) + (unit * scale / 2) + least);
+  const double typical = slack * ((kTypicalMargin * spread.typical) + (unit * values.size() / 2) + least);
   if (rounds && actual.count() >= kManyElements) {
     result.relative_tolerance = typical / scale;
     if (errors.size() > typical) result.kind = std::max(result.kind, Kind::Mismatch);

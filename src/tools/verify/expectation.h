@@ -14,6 +14,8 @@ struct Difference {
   int64_t wrong = 0;
   /// The elements that would pass with any value, since rounding can tip a decision or make them NaN.
   int64_t undecided = 0;
+  /// Those that should be NaN or infinite.
+  int64_t not_finite = 0;
   double greatest_error = 0;
   /// The roots of the mean squares of the errors and of the tolerances, over that of the values.
   double relative_error = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -13,18 +14,19 @@
 #include "tools/verify/locate.h"
 #include "tools/verify/onnxruntime.h"
 #include "tools/verify/parts.h"
+#include "tools/verify/report.h"
 
 namespace supple::verification {
 namespace {
 
-using Kind = Difference::Kind;
 using onnx::proto::Node;
-using tools::real_json;
 
 /// How many nodes to try, in turn, for the smallest model that shows a fault. 0 is all that lead to it.
 constexpr auto kExcerptSizes = std::to_array<size_t>({1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 0});
 /// Without a wrong rule, a search of all of a large model's nodes would take long.
 constexpr size_t kMostRulesTried = 200;
+/// Of the nodes that share one name.
+constexpr size_t kMostSuspects = 32;
 
 /// An excerpt, imported and ready to be called.
 struct Piece {
@@ -66,6 +68,30 @@ Json test_derivation(const Piece& piece) {
   return {{"kind", "derivative"}, {"derived", slopes->derived}, {"measured", slopes->measured}};
 }
 
+/// The words of the command that runs a saved piece as it was run.
+std::vector<std::string> command_for(const std::string& stem, const Options& options) {
+  std::vector<std::string> words = {"supple",  "verify",      stem + ".onnx",
+                                    "--input", stem + ".npz", "--no-edges"};
+  const auto add = [&](bool applies, std::initializer_list<std::string> more) {
+    if (applies) words.insert(words.end(), more);
+  };
+  const BuildOptions& build = options.build;
+  const CompileOptions& compile = build.compile;
+  add(build.device.has_value(), {"--device", build.device.value_or(DeviceName()).str()});
+  for (const std::string& target : build.targets) add(true, {"--target", target});
+  for (const auto& [name, shape] : build.import.shapes) add(true, {"--shape", name + "=" + shape});
+  add(compile.precision.has_value(),
+      {"--precision", std::string(long_name(compile.precision.value_or(DType::F32)))});
+  add(!compile.winograd, {"--no-winograd"});
+  add(!compile.cublas, {"--no-cublas"});
+  add(!compile.padding_mask.empty(), {"--padding-mask", compile.padding_mask});
+  add(compile.state.automatic, {"--state"});
+  for (const auto& [input, output] : compile.state.pairs) add(true, {"--state-pair", input + "=" + output});
+  add(!options.gradients.empty(), {"--gradients"});
+  add(options.judge == Judge::OnnxRuntime, {"--against", "onnxruntime"});
+  return words;
+}
+
 /// The files are named after their contents, so that no other fault's are replaced.
 Json save(const onnx::Source& whole, const Piece& piece, const std::filesystem::path& folder) {
   std::vector<tools::NamedTensor> named;
@@ -83,7 +109,9 @@ Json save(const onnx::Source& whole, const Piece& piece, const std::filesystem::
   } catch (const InputError& error) {
     return {{"unsaved", error.what()}};
   }
-  return {{"model", stem + ".onnx"}, {"inputs", stem + ".npz"}};
+  return {{"model", stem + ".onnx"},
+          {"inputs", stem + ".npz"},
+          {"command", command_for(stem, piece.excerpt.options)}};
 }
 
 /// Adds to `fault` what a piece shows of it, if that is anything.
@@ -110,68 +138,39 @@ void name_node(const Node& node, const std::string& described, Json& fault) {
   fault["source"] = described;
 }
 
-/// Grows an excerpt backwards from `last`, if that is known, until it shows the fault.
-void shrink(const onnx::Source& source, const Node* last, const Options& options, const Test& test,
-            Json& fault) {
+/// Grows an excerpt backwards from each of the suspects until one shows the fault, and else takes the whole.
+void shrink(const onnx::Source& source, std::vector<const Node*> suspects, const Options& options,
+            const Test& test, Json& fault) {
   options.on_stage("Looking for a small model that shows the fault");
+  suspects.resize(std::min(suspects.size(), kMostSuspects));
   std::optional<Cutter> cutter;
-  size_t tried = 0;
-  for (const size_t count : last != nullptr ? std::span(kExcerptSizes) : std::span<const size_t>()) {
-    bool is_new = true;
-    const auto cut = [&] {
-      Excerpt excerpt = (cutter ? *cutter : cutter.emplace(source, options)).ending_at(*last, count);
-      is_new = std::exchange(tried, excerpt.nodes.size()) != excerpt.nodes.size() || count == 1;
-      if (!is_new) throw Error("nothing more leads to the node");
-      return excerpt;
-    };
-    if (reproduce(source, cut, test, fault)) return;
-    if (!is_new) break;
+  std::map<const Node*, size_t> tried;
+  for (const size_t count : kExcerptSizes) {
+    for (const Node* last : suspects) {
+      const auto cut = [&] {
+        Excerpt excerpt = (cutter ? *cutter : cutter.emplace(source, options)).ending_at(*last, count);
+        if (std::exchange(tried[last], excerpt.nodes.size()) == excerpt.nodes.size())
+          throw Error("nothing more leads to the node");
+        return excerpt;
+      };
+      if (reproduce(source, cut, test, fault)) return;
+    }
   }
-  reproduce(
-      source, [&] { return Excerpt{{}, options, onnx::sorted_nodes(source.model().graph)}; }, test, fault);
+  const auto whole = [&] { return Excerpt{{}, options, onnx::sorted_nodes(source.model().graph)}; };
+  reproduce(source, whole, test, fault);
 }
 
 }  // namespace
-
-Json difference_json(const Output& output, const Tensor& actual, const Difference& difference) {
-  constexpr std::array kKinds = {"", "mismatch", "not finite", "shape"};
-  Json json = tools::tensor_json(output.name, output.value.dtype(), actual.shape());
-  json.update(
-      {{"ok", difference.kind == Kind::None},
-       {"kind",
-        difference.kind == Kind::None ? Json() : Json(kKinds.at(static_cast<size_t>(difference.kind)))},
-       {"elements", actual.count()},
-       {"wrong", difference.wrong},
-       {"undecided", difference.undecided},
-       {"error", real_json(difference.greatest_error)},
-       {"relative_error", real_json(difference.relative_error)},
-       {"relative_tolerance", real_json(difference.relative_tolerance)},
-       {"worst", nullptr}});
-  if (difference.kind == Kind::Shape) json["expected_shape"] = difference.expected_shape;
-  if (const std::optional<Difference::Element>& worst = difference.worst) {
-    json["worst"] = {{"index", worst->index},
-                     {"actual", real_json(worst->actual)},
-                     {"expected", real_json(worst->expected)},
-                     {"tolerance", real_json(worst->tolerance)}};
-  }
-  return json;
-}
-
-Json first_wrong(const Graph& graph, const Outcome& outcome) {
-  if (!outcome.refusal.empty()) return {{"kind", "error"}, {"message", outcome.refusal}};
-  for (size_t i = 0; i < outcome.differences.size(); ++i) {
-    if (outcome.differences[i].kind != Kind::None)
-      return difference_json(graph.outputs()[i], outcome.outputs[i], outcome.differences[i]);
-  }
-  return nullptr;
-}
 
 Json explain_fault(const onnx::Source& source, const Graph& graph, Expectation& expectation,
                    const Options& options) {
   Json fault = Json::object();
   const std::optional<std::string> described = locate_fault(graph, expectation, options);
-  const std::optional<Culprit> culprit = described ? find_culprit(source, *described) : std::nullopt;
-  if (culprit) name_node(*culprit->node, *described, fault);
+  std::vector<const Node*> suspects;
+  for (const Culprit& culprit : described ? find_culprits(source, *described) : std::vector<Culprit>()) {
+    name_node(*culprit.node, described.value(), fault);
+    suspects.push_back(culprit.outermost);
+  }
   if (!described && options.stored) {
     fault["note"] =
         "A new compilation of the source is right, so the file was made from another model, with other "
@@ -187,7 +186,7 @@ Json explain_fault(const onnx::Source& source, const Graph& graph, Expectation& 
     if (!shown.is_null()) fault["only_when_fused"] = test_code(piece, unfused).is_null();
     return shown;
   };
-  shrink(source, culprit ? culprit->outermost : nullptr, options, test, fault);
+  shrink(source, suspects, options, test, fault);
   return fault;
 }
 
@@ -202,7 +201,8 @@ Json explain_disagreement(const onnx::Source& source, const Options& options) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the whole model still shows it.
   }
   if (node != nullptr) name_node(*node, onnx::describe(*node), fault);
-  shrink(source, node, options, test_onnxruntime, fault);
+  shrink(source, node != nullptr ? std::vector{node} : std::vector<const Node*>(), options, test_onnxruntime,
+         fault);
   return fault;
 }
 
@@ -223,7 +223,7 @@ Json explain_derivation(const onnx::Source& source, const Options& options) {
     name_node(*node, "the gradient of " + onnx::describe(*node), fault);
     return fault;
   }
-  shrink(source, nullptr, options, test_derivation, fault);
+  shrink(source, {}, options, test_derivation, fault);
   return fault;
 }
 

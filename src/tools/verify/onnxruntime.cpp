@@ -27,8 +27,17 @@ OnnxRuntime::OnnxRuntime(const onnx::Source& source, const Subject& subject, std
   };
   if (subject.primal) refuse("ONNX Runtime computes no gradients");
   if (draws_numbers(graph_)) refuse("ONNX Runtime draws other random numbers");
-  if (std::ranges::any_of(subject.results, [](const Result& result) { return result.form != Form(); }))
-    refuse("an output is a sequence or an optional");
+  for (const auto* list : {&source.model().graph.inputs, &source.model().graph.output_types}) {
+    for (const onnx::proto::ValueInfo& value : *list) {
+      if (value.is_sequence || value.is_optional) refuse(quote(value.name) + " is a sequence or an optional");
+    }
+  }
+  std::vector<Value> boundary = graph_.inputs();
+  for (const Output& output : graph_.outputs()) boundary.push_back(output.value);
+  for (const Value& value : boundary) {
+    if (value.dtype() == DType::BF16 || is_coded(value.dtype()))
+      refuse(fmt::format("ONNX Runtime takes and gives no arrays of {}", long_name(value.dtype())));
+  }
   std::error_code ignored;
   std::string pattern = fs::temp_directory_path(ignored) / "supple-verify-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) throw InputError("cannot make the folder " + quote(pattern));

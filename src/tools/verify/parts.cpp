@@ -37,11 +37,12 @@ bool belongs_to(std::string_view tensor, std::string_view input) {
 
 }  // namespace
 
-std::optional<Culprit> find_culprit(const onnx::Source& source, std::string_view described) {
+std::vector<Culprit> find_culprits(const onnx::Source& source, std::string_view described) {
+  std::vector<Culprit> culprits;
   for (const Node& node : source.model().graph.nodes) {
-    if (const Node* found = find_within(node, described)) return Culprit{found, &node};
+    if (const Node* found = find_within(node, described)) culprits.push_back({found, &node});
   }
-  return std::nullopt;
+  return culprits;
 }
 
 Cutter::Cutter(const onnx::Source& source, const Options& options)
@@ -143,6 +144,7 @@ Excerpt Cutter::ending_at(const Node& last, size_t count) const {
     if (values_.contains(name)) outputs.push_back(spec(name));
   }
   Excerpt excerpt = excerpt_of(nodes, inputs, outputs);
+  if (excerpt.nodes.empty() || excerpt.nodes.back() != &last) excerpt.nodes.push_back(&last);
   const Tensors values =
       run_sample(upstream, tools::make_inputs(tools::signature_of(upstream), subject_.request));
   for (size_t i = 0; i < inputs.size(); ++i)

@@ -12,8 +12,9 @@ struct Culprit {
   const onnx::proto::Node* outermost;
 };
 
-/// The node behind the source of a primitive. A node of a function stands for the call.
-std::optional<Culprit> find_culprit(const onnx::Source& source, std::string_view described);
+/// The node behind the source of a primitive, or several if they share a name. A node of a function stands
+/// for the call.
+std::vector<Culprit> find_culprits(const onnx::Source& source, std::string_view described);
 
 /// Some of a model's nodes as a model, and a call to it.
 struct Excerpt {

@@ -1,14 +1,17 @@
-// The report of `verify`, for a terminal.
+#include "tools/verify/report.h"
+
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
 #include "base/text.h"
-#include "tools/verify/verify.h"
 
 namespace supple::verification {
 namespace {
 
+using Kind = Difference::Kind;
+using tools::real_json;
 using tools::shown;
 
 /// A tolerance above this share of the values would hide many faults.
@@ -22,6 +25,16 @@ std::string number(const Json& value, int digits = 3) {
 
 std::string shape_text(const Json& shape) {
   return "[" + join(shape, [](const Json& size) { return size.dump(); }) + "]";
+}
+
+/// As a shell reads it, unless it has what `shown` escapes.
+std::string shell_word(const std::string& word) {
+  const bool is_plain = std::ranges::all_of(word, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-./:=,+").find(static_cast<char>(letter)) != std::string::npos;
+  });
+  if (is_plain || shown(word) != word) return shown(word);
+  return word.find('\'') == std::string::npos ? "'" + word + "'" : quote(word);
 }
 
 std::string fault_text(const Json& fault) {
@@ -38,8 +51,7 @@ std::string fault_text(const Json& fault) {
         nodes.size() > kShownNodes ? fmt::format("{} nodes", nodes.size()) : join(nodes, plain);
     return list + (fault["only_when_fused"] == true ? ", only when fused" : "");
   });
-  add("saved as", "model",
-      [&](const Json& path) { return shown(path) + ", with " + shown(fault["inputs"]); });
+  add("to see it again", "command", [](const Json& words) { return join(words, shell_word, " "); });
   add("not saved", "unsaved", plain);
   add("note", "note", plain);
   return fmt::format("FAILED in the trial \"{}\": {}\n{}", plain(fault["trial"]), plain(fault["kind"]),
@@ -68,6 +80,40 @@ void add_rows(const Json& trial, std::vector<std::vector<std::string>>& rows) {
 }
 
 }  // namespace
+
+Json difference_json(const Output& output, const Tensor& actual, const Difference& difference) {
+  constexpr std::array kKinds = {"", "mismatch", "not finite", "shape"};
+  Json json = tools::tensor_json(output.name, output.value.dtype(), actual.shape());
+  json.update(
+      {{"ok", difference.kind == Kind::None},
+       {"kind",
+        difference.kind == Kind::None ? Json() : Json(kKinds.at(static_cast<size_t>(difference.kind)))},
+       {"elements", actual.count()},
+       {"wrong", difference.wrong},
+       {"undecided", difference.undecided},
+       {"not_finite", difference.not_finite},
+       {"error", real_json(difference.greatest_error)},
+       {"relative_error", real_json(difference.relative_error)},
+       {"relative_tolerance", real_json(difference.relative_tolerance)},
+       {"worst", nullptr}});
+  if (difference.kind == Kind::Shape) json["expected_shape"] = difference.expected_shape;
+  if (const std::optional<Difference::Element>& worst = difference.worst) {
+    json["worst"] = {{"index", worst->index},
+                     {"actual", real_json(worst->actual)},
+                     {"expected", real_json(worst->expected)},
+                     {"tolerance", real_json(worst->tolerance)}};
+  }
+  return json;
+}
+
+Json first_wrong(const Graph& graph, const Outcome& outcome) {
+  if (!outcome.refusal.empty()) return {{"kind", "error"}, {"message", outcome.refusal}};
+  for (size_t i = 0; i < outcome.differences.size(); ++i) {
+    if (outcome.differences[i].kind != Kind::None)
+      return difference_json(graph.outputs()[i], outcome.outputs[i], outcome.differences[i]);
+  }
+  return nullptr;
+}
 
 std::string symptom_text(const Json& symptom) {
   if (symptom["kind"] == "error")
@@ -104,6 +150,13 @@ std::vector<std::string> caveats_of(const Json& trials) {
     caveats.push_back(
         fmt::format("Rounding alone can change {} a lot, so only a large fault would show there.",
                     quote((*loose)["name"].get<std::string>())));
+  }
+  for (const Json& output : first["outputs"]) {
+    if (output["not_finite"] == 0) continue;
+    caveats.push_back(fmt::format("The judge too gives NaN or an infinity for {} of the {} elements of {}.",
+                                  output["not_finite"].dump(), output["elements"].dump(),
+                                  quote(output["name"].get<std::string>())));
+    break;
   }
   if (first.contains("slopes") && first["slopes"].is_null())
     caveats.emplace_back(

@@ -130,6 +130,13 @@ Outcome Compiled::attempt(Expectation& expectation, const Tensors* other) {
 }
 
 Expectation expect(const Graph& graph, Tensors inputs, const Options& options) {
+  // The reference would take float64 for any float.
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value input = graph.inputs()[i];
+    if (inputs[i].dtype() == input.dtype()) continue;
+    throw InputError(fmt::format("input {}: the dtype is {}, but the model takes {}", quote(label_of(input)),
+                                 long_name(inputs[i].dtype()), long_name(input.dtype())));
+  }
   return {graph, std::move(inputs), options.build.compile.precision, threads_to_use(options.threads)};
 }
 

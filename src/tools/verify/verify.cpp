@@ -10,6 +10,7 @@
 #include "tools/verify/derivatives.h"
 #include "tools/verify/faults.h"
 #include "tools/verify/onnxruntime.h"
+#include "tools/verify/report.h"
 #include "tools/verify/trials.h"
 
 namespace supple::verification {
@@ -81,7 +82,22 @@ class Verifier {
 
     if (outcome.is_wrong())
       return fail(entry, first_wrong(graph(), outcome), [&] { return explain(expectation, call); });
-    if (!is_first || !subject_.primal) return;
+    if (is_first && subject_.primal) check_derivation(inputs, call, entry);
+  }
+
+  void check_derivation(const Tensors& inputs, const Options& call, Json& entry) {
+    // An overflow on the way there can leave a gradient finite, and its tolerance too wide to show that it is
+    // wrong.
+    Options forward = for_parts(call);
+    forward.gradients.pop_back();
+    forward.tries_edges = false;
+    std::erase_if(forward.request.tensors, [&](const auto& given) {
+      return std::ranges::count(subject_.primal->inputs(), given.first, label_of) == 0;
+    });
+    if (Json fault = Verifier(source_, forward).run()["fault"]; !fault.is_null()) {
+      fault["note"] = "The fault is in the values that this is the gradient of.";
+      return fail(entry, fault["at_output"], [&] { return fault; });
+    }
     const std::optional<Slopes> slopes = measure_slopes(source_, subject_, options_.gradients.back(), inputs);
     entry["slopes"] = nullptr;
     if (slopes) entry["slopes"] = {{"derived", slopes->derived}, {"measured", slopes->measured}};
@@ -102,10 +118,11 @@ class Verifier {
   }
 
   /// Blames whichever of the code and its judge leaves the reference.
-  Json explain(Expectation& expectation, const Options& call) {
-    if (options_.judge == Judge::Reference || code_.attempt(expectation).is_wrong())
-      return explain_fault(source_, graph(), expectation, call);
-    if (onnxruntime_) return explain_disagreement(source_, call);
+  Json explain(Expectation& expectation, Options call) {
+    const bool is_own = options_.judge == Judge::Reference || code_.attempt(expectation).is_wrong();
+    if (!is_own && onnxruntime_) return explain_disagreement(source_, call);
+    call.judge = Judge::Reference;
+    if (is_own) return explain_fault(source_, graph(), expectation, call);
     Json fault = explain_fault(source_, graph(), expectation, on_cpu(call));
     fault["note"] = "The device agrees with the reference here, and the CPU does not.";
     return fault;
@@ -116,8 +133,8 @@ class Verifier {
     entry["status"] = "failed";
     if (!fault_.is_null()) return;
     Json fault = {{"kind", symptom["kind"]}, {"trial", entry["name"]}, {"at_output", symptom}};
-    for (const char* key :
-         {"node", "operator", "source", "at_node", "nodes", "only_when_fused", "model", "inputs", "note"})
+    for (const char* key : {"node", "operator", "source", "at_node", "nodes", "only_when_fused", "model",
+                            "inputs", "command", "note"})
       fault[key] = nullptr;
     fault.update(explanation());
     for (const char* key : {"at_node", "at_output"}) {

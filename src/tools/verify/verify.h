@@ -40,10 +40,6 @@ gradient::Request whole_gradient(const onnx::Source& source, const onnx::ImportO
 /// The report, as docs/verify.md describes it. Throws as compiling the model and calling it would.
 Json verify(const onnx::Source& source, const Options& options);
 
-/// One of its accounts of what is wrong, as a line.
-std::string symptom_text(const Json& symptom);
-/// What a pass in these trials does not cover.
-std::vector<std::string> caveats_of(const Json& trials);
 /// That report for a terminal.
 std::string verification_text(const Json& report);
 

@@ -106,6 +106,11 @@ def _resize(mode: str, torch: str, jax: str | None, **attributes: Any) -> Entry:
     )
 
 
+def _grid(data: Data, *shape: int) -> Operand:
+    """Its coordinates have few bits, so that every way of scaling them to pixels is exact."""
+    return (data.integers(36, *shape, start=-35) / 32).astype(data.dtype)
+
+
 def _unpooled(data: Data, b: int, c: int, h: int, w: int) -> list[Operand]:
     """The places are those of a pooling of 2x2 whose greatest is each window's last."""
     places = np.arange(4 * b * c * h * w).reshape(b, c, 2 * h, 2 * w)[:, :, 1::2, 1::2]
@@ -233,7 +238,7 @@ SAMPLING = [
     ),
     _sampler(
         "GridSample",
-        lambda d, b, c, h, w: [d.normal(b, c, h, w), d.uniform(-1.1, 1.1, b, h, w, 2)],
+        lambda d, b, c, h, w: [d.normal(b, c, h, w), _grid(d, b, h, w, 2)],
         lambda t, x, grid: t.nn.functional.grid_sample(x, grid, align_corners=False),
     ),
     Entry(
