@@ -79,7 +79,7 @@ std::vector<int> last_reads(const Graph& graph, const Folded& given) {
   return last;
 }
 
-const Tensor& expect_shape(Value value, const Tensor& tensor, const Bindings& sizes) {
+Tensor expect_shape(Value value, const Tensor& tensor, const Bindings& sizes) {
   if (value.as<ReadSize>() != nullptr || tensor.shape() == bound_shape(value.shape(), sizes)) return tensor;
   throw InputError(fmt::format("{} gives the shape [{}], not [{}]", value->source, join(tensor.shape()),
                                join(bound_shape(value.shape(), sizes))));

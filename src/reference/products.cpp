@@ -189,11 +189,11 @@ bool sums_exactly(const Tensor& left, const Tensor& right) {
 }  // namespace
 
 Tensor widened(const Tensor& tensor) {
-  const Tensor dense = tensor.dense();
+  Tensor dense = tensor.dense();
   const DType dtype = dense.dtype();
   if (dtype == DType::F64 && reinterpret_cast<std::uintptr_t>(dense.data()) % sizeof(double) == 0)
     return dense;
-  const Tensor wide(DType::F64, dense.shape());
+  Tensor wide(DType::F64, dense.shape());
   const int size = size_of(dtype);
   const std::byte* next = dense.data();
   for (double& value : reals_of(wide)) value = real_at(std::exchange(next, next + size), dtype);
@@ -211,7 +211,7 @@ std::optional<Tensor> wide_product(Value value, const std::vector<Tensor>& opera
   if ((conv != nullptr ? conv->term : value.as<Dot>()->term) != ScalarOp::Mul) return std::nullopt;
   const Tensor left = widened(operands[0]);
   if (!is_float(value.dtype()) && !sums_exactly(left, operands[1])) return std::nullopt;
-  const Tensor result(DType::F64, bound_shape(value.shape(), sizes));
+  Tensor result(DType::F64, bound_shape(value.shape(), sizes));
   if (result.count() == 0) return result;
   if (conv == nullptr) {
     dot(left, operands[1], result, finish);

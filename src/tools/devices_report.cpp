@@ -20,9 +20,10 @@ std::string devices_text(const Json& report) {
   for (const Json& device : report["devices"]) {
     const std::string name = device["device"];
     const Json trial = report.contains("trials") ? report["trials"][name] : Json();
+    const char* outcome = !trial.is_null() && trial["ok"] == true ? "works" : "FAILS";
     rows.push_back({name, fmt::format("{:.1f} GiB", device["memory_bytes"].get<double>() / (1 << 30)),
                     device["target"].is_null() ? "-" : device["target"].get<std::string>(),
-                    trial.is_null() ? "" : (trial["ok"] == true ? "works" : "FAILS"), device["name"]});
+                    trial.is_null() ? "" : outcome, device["name"]});
     if (!trial.is_null() && trial["ok"] == false)
       failures += fmt::format("{}: {}\n", name, trial["message"].get<std::string>());
   }

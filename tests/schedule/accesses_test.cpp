@@ -39,6 +39,14 @@ def pool(x: f32[H, W]) -> (y: f32[(H - 1) / 2, (W - 1) / 2]) {
                           {{3, 3}, {5, 33}, {4, 36}, {7, 171}});
 }
 
+TEST(Accesses, AMaskThatLeavesHalfOfAWideVectorEmptyReadsNothingThere) {
+  expect_right_everywhere(R"(
+def f(x: f64[N, 4]) -> (y: f64[N, 5]) {
+  y[i, j] = select(i >= 1 && j < 4, x[i - 1, j], f64(0)) + f64(1)
+})",
+                          {{1}, {3}});
+}
+
 TEST(Accesses, AGatherIsRightHoweverFarApartItsOffsetsLie) {
   for (const char* subscript : {"j / 2", "abs(i32(j) - 3)", "j * 17 / 16", "N - 1 - j / 3", "j * j"}) {
     const std::string text = fmt::format(R"(

@@ -2,9 +2,11 @@
 
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -67,6 +69,37 @@ void scalarize_single_lane_stores(llvm::Function& function) {
   }
 }
 
+/// Gives each load under a variable mask AVX's own instruction. Where LLVM 22 finds out late that a mask, or
+/// the half of it for one register, is empty, it otherwise loads the whole vector.
+void pin_masked_loads(llvm::Function& function) {
+  constexpr unsigned kRegisterBits = 256;
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* load = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    if (load == nullptr || load->getIntrinsicID() != llvm::Intrinsic::masked_load) continue;
+    llvm::Value* mask = load->getArgOperand(1);
+    auto* type = llvm::cast<llvm::FixedVectorType>(load->getType());
+    const unsigned bits = type->getScalarSizeInBits();
+    const unsigned lanes = kRegisterBits / bits;
+    if (llvm::isa<llvm::Constant>(mask) || bits < 32 || type->getNumElements() % lanes != 0) continue;
+    llvm::IRBuilder<> ir(load);
+    const auto id =
+        bits == 32 ? llvm::Intrinsic::x86_avx_maskload_ps_256 : llvm::Intrinsic::x86_avx_maskload_pd_256;
+    std::vector<llvm::Value*> parts;
+    for (unsigned first = 0; first < type->getNumElements(); first += lanes) {
+      llvm::Value* own = ir.CreateShuffleVector(mask, llvm::createSequentialMask(first, lanes, 0));
+      parts.push_back(ir.CreateIntrinsic(
+          id, {ir.CreateConstGEP1_32(type->getElementType(), load->getArgOperand(0), first),
+               ir.CreateSExt(own, own->getType()->getWithNewBitWidth(bits))}));
+    }
+    llvm::Value* loaded =
+        ir.CreateBitCast(parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir, parts), type);
+    auto* rest = llvm::dyn_cast<llvm::Constant>(load->getArgOperand(2));
+    const bool is_zero = rest != nullptr && (rest->isNullValue() || llvm::isa<llvm::UndefValue>(rest));
+    load->replaceAllUsesWith(is_zero ? loaded : ir.CreateSelect(mask, loaded, load->getArgOperand(2)));
+    load->eraseFromParent();
+  }
+}
+
 /// Hides each quotient by a variable from strength reduction, which would otherwise divide again in every
 /// step of a loop whose count comes from one.
 void hide_quotients(llvm::Function& function) {
@@ -85,7 +118,9 @@ std::string tuning_of(const Machine& machine) {
 }
 
 Backend::Backend(const Machine& machine, bool optimizes)
-    : tuning_(tuning_of(machine)), optimizes_(optimizes) {
+    : tuning_(tuning_of(machine)),
+      optimizes_(optimizes),
+      has_only_avx_(machine.architecture == "x86-64" && machine.vector_bytes == 32) {
   register_targets();
   const bool is_x86 = machine.architecture == "x86-64";
   const llvm::Triple triple(is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu");
@@ -129,6 +164,7 @@ void Backend::optimize(llvm::Module& module) const {
   SUPPLE_CHECK(error == nullptr, llvm::toString(llvm::unwrap(error)));
   for (llvm::Function& function : module) {
     scalarize_single_lane_stores(function);
+    if (has_only_avx_) pin_masked_loads(function);
     hide_quotients(function);
   }
 }

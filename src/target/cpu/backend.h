@@ -30,6 +30,7 @@ class Backend {
   std::unique_ptr<llvm::TargetMachine> target_;
   std::string tuning_;
   bool optimizes_;
+  bool has_only_avx_;
 };
 
 }  // namespace supple::cpu
