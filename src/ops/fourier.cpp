@@ -113,6 +113,9 @@ Complex factored(const Complex& z, std::span<const Dim> factors, Direction direc
 
 /// A few factors of about one size. There are none if a prime factor is too long for one product.
 Shape short_factors(int64_t length) {
+  // Transpositions go in squares of up to this side, which a factor a little larger would leave mostly empty.
+  constexpr int64_t kRun = 16;
+  if (length % kRun == 0 && length < 4 * kRun * kRun) return Shape{kRun, length / kRun};
   Integers factors(static_cast<size_t>(std::ceil(std::log(length) / std::log(kFactor))), 1);
   Integers primes;
   for (int64_t divisor = 2; divisor <= kLongestDirect; ++divisor) {

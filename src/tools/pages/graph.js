@@ -72,7 +72,7 @@ function graphView(nodes, onChoose) {
       svg("title", `${node.title}\n${node.subtitle}`),
       svg("rect", { width: BOX.width, height: BOX.height, rx: 6 }),
       node.kind !== "boundary" && svg("rect.stripe", { x: 1, y: 4, width: 4, height: BOX.height - 8, rx: 2 }),
-      svg("text.title", { x: 12, y: 19 }, shorten(node.title, 27)),
+      svg("text.title", { x: 12, y: 19 }, shorten(node.title, 25)),
       svg("text.faint", { x: 12, y: 36 }, shorten(node.subtitle, 34)),
     );
 
