@@ -15,7 +15,7 @@ def as_parts(z, dtype=np.float32):
     return np.stack([z.real, z.imag], -1).astype(dtype)
 
 
-# One product; two factors, alike or one of them 16; three; a long factor; a large prime; and a dynamic length.
+# One product; two factors, alike or one of them 16; three; a long factor; a large prime; a dynamic length.
 @pytest.mark.parametrize("length", [1, 12, 360, 400, 8192, 502, 1009, "b"])
 def test_every_way_to_split_a_length(length):
     model = build(f"float[a, {length}, 2] x", "y = DFT(x)")
