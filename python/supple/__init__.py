@@ -90,7 +90,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # These import a framework, so they load only when they are asked for.
-    if name in ("onnx_backend", "torch"):
+    if name in ("jax", "onnx_backend", "tensorflow", "torch"):
         return importlib.import_module(f"supple.{name}")
     if name in ("explain", "optimize"):
         return getattr(importlib.import_module("supple.torch"), name)

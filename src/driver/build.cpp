@@ -169,6 +169,15 @@ Bundle build_graph(const Graph& graph, const BuildOptions& options) {
   return Bundle(compile_each(graph, completed(options)));
 }
 
+std::pair<Bundle, std::optional<Bundle>> build_prepared(const Graph& graph, const BuildOptions& options) {
+  CompileOptions own = options.compile;
+  own.target = completed(options).targets.front();
+  Compilation compiled = compile(graph, own);
+  const auto bundle = [](Artifact& artifact) { return Bundle(std::vector{std::move(artifact)}); };
+  return {bundle(compiled.artifact),
+          compiled.preparation ? std::optional(bundle(*compiled.preparation)) : std::nullopt};
+}
+
 int64_t cache_hits() { return hits; }
 
 }  // namespace supple

@@ -48,6 +48,9 @@ Bundle build_derived(const onnx::Source& source, const BuildOptions& options, co
 /// Compiles a graph that a framework's adapter has built. The cache is not used.
 Bundle build_graph(const Graph& graph, const BuildOptions& options);
 
+/// The same for one that may have steady inputs, and one target. The second is `Compilation::preparation`.
+std::pair<Bundle, std::optional<Bundle>> build_prepared(const Graph& graph, const BuildOptions& options);
+
 /// How often the cache has spared this process a compilation.
 int64_t cache_hits();
 

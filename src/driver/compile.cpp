@@ -19,6 +19,7 @@
 #include "passes/fold_scales.h"
 #include "passes/fuse.h"
 #include "passes/fuse_windows.h"
+#include "passes/hoist_steady.h"
 #include "passes/lower_precision.h"
 #include "passes/merge_products.h"
 #include "passes/pack_weights.h"
@@ -118,7 +119,7 @@ cpu::Listing listing_for(const CompileOptions& options) {
 }
 
 Program optimize(const Graph& source, const CompileOptions& options, const Machine& machine, const Dump& dump,
-                 Artifact& artifact) {
+                 Artifact& artifact, std::unique_ptr<Graph>& preparation) {
   std::unique_ptr<Graph> graph;
   const auto next = [&](std::string_view stage, std::unique_ptr<Graph> result) {
     graph = std::move(result);
@@ -154,6 +155,8 @@ Program optimize(const Graph& source, const CompileOptions& options, const Machi
   only_if(options.winograd && !machine.gpu, "winograd",
           [](const Graph& whole) { return apply_everywhere(whole, passes::use_winograd); });
   everywhere("pack", [&](const Graph& each) { return passes::pack_weights(each, machine); });
+  preparation = passes::hoist_steady(graph);
+  if (preparation) artifact.sizes = size_rules(*graph);
   passes::WeightPool pool;
   passes::WeightPool* shared = has_bodies(*graph) ? &pool : nullptr;
   everywhere("fold", [&](const Graph& each) { return passes::fold_constants(each, shared); });
@@ -186,21 +189,15 @@ void count(const Graph& graph) {
   compiled_ops += std::ssize(sources);
 }
 
-}  // namespace
-
-std::vector<std::string> stage_names() {
-  return {"import",  "sharpen",  "simplify", "mask",   "state",    "layout", "scales",
-          "padding", "merge",    "bytes",    "halves", "winograd", "pack",   "fold",
-          "kernel",  "schedule", "loop",     "source", "host",     "llvm",   "assembly"};
-}
-
-Compilation compile(const Graph& graph, const CompileOptions& options) {
+Compilation run_stages(const Graph& graph, const CompileOptions& options) {
   const Machine machine = machine_for(options);
   const int threads = available_threads();
   Compilation result;
   const Dump dump(options.dump_stage, result.dump);
 
-  result.program = optimize(graph, options, machine, dump, result.artifact);
+  std::unique_ptr<Graph> preparation;
+  result.program = optimize(graph, options, machine, dump, result.artifact, preparation);
+  if (preparation) result.preparation = run_stages(*preparation, {.target = options.target}).artifact;
   if (options.alter_program) options.alter_program(result.program);
   dump("kernel", [&] { return to_text(result.program); });
   KernelTable kernels = schedule_kernels(result.program, machine, threads,
@@ -240,7 +237,19 @@ Compilation compile(const Graph& graph, const CompileOptions& options) {
   result.artifact.architecture = machine.architecture;
   result.artifact.features = host_of(machine).features;
   result.artifact.target = machine.full_name();
+  return result;
+}
 
+}  // namespace
+
+std::vector<std::string> stage_names() {
+  return {"import",  "sharpen",  "simplify", "mask",   "state",    "layout", "scales",
+          "padding", "merge",    "bytes",    "halves", "winograd", "pack",   "fold",
+          "kernel",  "schedule", "loop",     "source", "host",     "llvm",   "assembly"};
+}
+
+Compilation compile(const Graph& graph, const CompileOptions& options) {
+  Compilation result = run_stages(graph, options);
   count(graph);
   // The allocator would otherwise keep the compiler's garbage for as long as the process serves the model.
   malloc_trim(0);

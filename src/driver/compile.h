@@ -18,7 +18,7 @@ struct CompileOptions {
   /// like.
   std::string target = "host";
   /// A stage from `stage_names()`, whose text the compilation then holds.
-  std::string dump_stage;
+  std::string dump_stage = {};
   /// Without fusion, each node of the user's model keeps kernels of its own. For measuring what fusion gains.
   bool fuse = true;
   /// Whether 3x3 convolutions may use Winograd's method, in which neighbouring pixels share rounding errors
@@ -66,6 +66,9 @@ struct Compilation {
   /// among those, or -1.
   std::vector<std::vector<KernelListing>> listings = {};
   std::vector<int> listing_of_step = {};
+  /// What steady inputs alone decide, if anything. Its inputs are some of the graph's, by name, and
+  /// `artifact` takes its outputs after those of the graph.
+  std::optional<Artifact> preparation = {};
 };
 
 /// The stages of the pipeline, in order.

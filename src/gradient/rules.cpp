@@ -60,14 +60,6 @@ WindowReduce sums_to(const Shape& from, const Shape& to, const Facts& facts) {
   return {ScalarOp::Add, facts.simplify(window), ones, ones, Shape(from.size(), 0), from};
 }
 
-Value of_broadcast(Value gradient, const Shape& from) {
-  Integers stretched = ops::axis_range(0, gradient.rank());
-  std::erase_if(stretched, [&](int64_t axis) { return from[axis] != 1; });
-  const Value sums = ops::reduce_sum(gradient, stretched);
-  Graph& graph = sums.graph();
-  return sums.shape() == from ? sums : graph.add(sums_to(from, sums.shape(), graph.facts()), {sums});
-}
-
 /// Whether `node` is such sums, whose gradient is a broadcast again.
 bool undoes_broadcast(Value node) {
   return node.as<WindowReduce>() != nullptr &&
@@ -177,6 +169,14 @@ Kernel meaning_of(Value node) {
 }
 
 }  // namespace
+
+Value of_broadcast(Value gradient, const Shape& from) {
+  Integers stretched = ops::axis_range(0, gradient.rank());
+  std::erase_if(stretched, [&](int64_t axis) { return from[axis] != 1; });
+  const Value sums = ops::reduce_sum(gradient, stretched);
+  Graph& graph = sums.graph();
+  return sums.shape() == from ? sums : graph.add(sums_to(from, sums.shape(), graph.facts()), {sums});
+}
 
 Value times(Value gradient, Value factor) {
   return ops::elementwise(ScalarOp::MulOrZero, {gradient, factor});

@@ -18,6 +18,9 @@ struct Demand {
 /// is differentiated through its meaning as a kernel.
 Values apply_rule(const Demand& demand);
 
+/// Sums `gradient` to the shape `from`, of the same rank, which was broadcast to its own.
+Value of_broadcast(Value gradient, const Shape& from);
+
 /// `gradient * factor`, which is 0 wherever `gradient` is.
 Value times(Value gradient, Value factor);
 

@@ -15,12 +15,18 @@ struct Input final : PrimitiveOf<Input, Role::Stored> {
   DType dtype = DType::F32;
   Shape shape;
   bool parameter = false;
+  /// Whether it seldom changes. What follows from such inputs alone is then prepared apart from the calls.
+  bool steady = false;
 
   Input() = default;
   Input(std::string label, DType dtype, Shape shape, bool parameter)
       : label(std::move(label)), dtype(dtype), shape(std::move(shape)), parameter(parameter) {}
   std::vector<Attribute> attributes() override {
-    return {{"label", &label}, {"dtype", &dtype}, {"shape", &shape}, {"parameter", &parameter}};
+    return {{"label", &label},
+            {"dtype", &dtype},
+            {"shape", &shape},
+            {"parameter", &parameter},
+            {"steady", &steady}};
   }
   TensorType infer(std::span<const TensorType> operands, Facts& facts) const override;
 };

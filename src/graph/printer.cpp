@@ -79,8 +79,8 @@ class GraphPrinter {
   std::string definition(Value value) {
     if (const auto* input = value.as<Input>()) {
       const std::string label = values_[value->id] == input->label ? "" : ", label=" + quote(input->label);
-      return fmt::format("input({}{}{}{})", text(input->dtype), text(input->shape), label,
-                         input->parameter ? ", parameter=true" : "");
+      return fmt::format("input({}{}{}{}{})", text(input->dtype), text(input->shape), label,
+                         input->parameter ? ", parameter=true" : "", input->steady ? ", steady=true" : "");
     }
     std::string_view name = value->primitive->name();
     std::vector<std::string> arguments;

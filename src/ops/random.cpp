@@ -1,6 +1,5 @@
 #include "ops/random.h"
 
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -14,35 +13,17 @@
 namespace supple::ops {
 namespace {
 
-/// Two u32 tensors, the low half of a u64 first.
-using Words = std::array<Value, 2>;
-
 Value left(Value x, int count) { return elementwise(ScalarOp::ShiftLeft, {x, scalar_like(x, count)}); }
 Value right(Value x, int count) { return elementwise(ScalarOp::ShiftRight, {x, scalar_like(x, count)}); }
 Value either(Value a, Value b) { return elementwise(ScalarOp::Xor, {a, b}); }
 Words words_of(Value wide) { return {cast(wide, DType::U32), cast(right(wide, 32), DType::U32)}; }
 
 /// 64 random bits for each element of `shape`.
-Words threefry(Value key, const Shape& shape) {
-  constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
-  constexpr size_t kRounds = 20;
-  constexpr double kParity = 0x1bd11bda;
+Words random_words(Value key, const Shape& shape) {
   for (const Dim& size : shape)
     key.graph().facts().require_at_most(0, size, Message("the shape ") << shape << " has a negative size");
-  const auto [low, high] = words_of(key);
-  const std::array keys = {low, high, either(either(low, high), scalar_like(low, kParity))};
-  auto [a, b] = words_of(cast(iota(key.graph(), product(shape)), DType::U64));
-  for (size_t round = 0;; ++round) {
-    if (const size_t injection = round / 4; round % 4 == 0) {
-      a = a + keys.at(injection % 3);
-      b = b + (keys.at((injection + 1) % 3) + static_cast<double>(injection));
-    }
-    if (round == kRounds) return {reshape(a, shape), reshape(b, shape)};
-    const int rotation = kRotations.at(round % kRotations.size());
-    a = a + b;
-    const Value raised = left(b, rotation);
-    b = either(logical_or(raised, right(b, 32 - rotation)), a);
-  }
+  const auto [a, b] = threefry(words_of(key), words_of(cast(iota(key.graph(), product(shape)), DType::U64)));
+  return {reshape(a, shape), reshape(b, shape)};
 }
 
 /// The high `bits` bits of a word, as a fraction.
@@ -74,6 +55,39 @@ Value gaussian(Value first, Value second) {
 
 }  // namespace
 
+Words threefry(const Words& key, const Words& counter) {
+  constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
+  constexpr size_t kRounds = 20;
+  constexpr double kParity = 0x1bd11bda;
+  const std::array keys = {key[0], key[1], either(either(key[0], key[1]), scalar_like(key[0], kParity))};
+  auto [a, b] = counter;
+  for (size_t round = 0;; ++round) {
+    if (const size_t injection = round / 4; round % 4 == 0) {
+      a = a + keys.at(injection % 3);
+      b = b + (keys.at((injection + 1) % 3) + static_cast<double>(injection));
+    }
+    if (round == kRounds) return {a, b};
+    const int rotation = kRotations.at(round % kRotations.size());
+    a = a + b;
+    const Value raised = left(b, rotation);
+    b = either(logical_or(raised, right(b, 32 - rotation)), a);
+  }
+}
+
+std::array<Value, 4> philox(Words key, std::array<Value, 4> counter) {
+  constexpr std::array<double, 2> kFactors = {0xD2511F53, 0xCD9E8D57};
+  constexpr std::array<double, 2> kIncrements = {0x9E3779B9, 0xBB67AE85};
+  constexpr int kRounds = 10;
+  for (int round = 0; round < kRounds; ++round) {
+    const Words first = words_of(cast(counter[0], DType::U64) * kFactors[0]);
+    const Words second = words_of(cast(counter[2], DType::U64) * kFactors[1]);
+    counter = {either(either(second[1], counter[1]), key[0]), second[0],
+               either(either(first[1], counter[3]), key[1]), first[0]};
+    key = {key[0] + kIncrements[0], key[1] + kIncrements[1]};
+  }
+  return counter;
+}
+
 Value random_key(Graph& graph, std::optional<double> seed) {
   const Value drawn = cast(sizes(graph, {}, {draw(graph, seed.has_value())}), DType::U64);
   if (!seed) return drawn;
@@ -86,7 +100,7 @@ Value random_key(Graph& graph, std::optional<double> seed) {
 
 Value random_uniform(Value key, const Shape& shape, DType dtype) {
   expect_float(dtype);
-  const auto [low, high] = threefry(key, shape);
+  const auto [low, high] = random_words(key, shape);
   if (dtype != DType::F64) return cast(fraction_of(high, precision_of(dtype), DType::F32), dtype);
   const Value raised = left(cast(high, DType::U64), 32);
   return fraction_of(logical_or(raised, cast(low, DType::U64)), precision_of(dtype), dtype);
@@ -98,7 +112,7 @@ Value random_normal(Value key, const Shape& shape, DType dtype) {
     const Value first = random_uniform(key, shape, dtype);
     return gaussian(first, random_uniform(logical_not(key), shape, dtype));
   }
-  const auto [low, high] = threefry(key, shape);
+  const auto [low, high] = random_words(key, shape);
   const int bits = precision_of(DType::F32);
   const Value first = fraction_of(low, bits, DType::F32);
   return cast(gaussian(first, fraction_of(high, bits, DType::F32)), dtype);

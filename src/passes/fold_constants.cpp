@@ -35,22 +35,13 @@ bool is_quick(Value value) {
   return value->operands.empty() || reference::steps_to_compute(value) <= static_cast<double>(most);
 }
 
-/// The constant nodes whose values the rest of the graph needs.
-std::vector<Value> find_roots(const Graph& graph) {
-  const std::vector<bool> constant = constant_nodes(graph);
-  std::vector<bool> needed(constant.size());
-  for (const Output& output : graph.outputs()) needed[output.value->id] = true;
-  std::vector<Value> roots;
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    const Value value(&node);
-    if (!needed[node.id] && !node.primitive->defined_size()) continue;
-    if (constant[node.id] && value.as<Broadcast>() == nullptr && value.as<Iota>() == nullptr) {
-      roots.push_back(value);
-    } else {
-      for (const Value& operand : node.operands) needed[operand->id] = true;
-    }
-  }
-  return roots;
+bool is_steady_input(Value value) { return value.as<Input>() != nullptr && value.as<Input>()->steady; }
+
+/// Whether a node needs nothing but its operands to be computed before a call.
+bool can_come_first(Value value) {
+  if (value.as<Input>() != nullptr && !is_steady_input(value)) return false;
+  return value->primitive->role() != Role::Control && !value->primitive->defined_size() &&
+         reference::is_of_fixed_size(value);
 }
 
 }  // namespace
@@ -87,10 +78,9 @@ std::vector<bool> constant_nodes(const Graph& graph) {
              count_of(operand) / 2 <= count_of(value) &&
              (value.as<Elementwise>() != nullptr || is_plain_view(value));
     };
-    if (!std::ranges::all_of(node.operands, is_known) || !reference::is_foldable(value) || !is_quick(value))
-      continue;
+    if (!std::ranges::all_of(node.operands, is_known) || !can_come_first(value) || !is_quick(value)) continue;
     int64_t& source = source_elements[node.id];
-    source = value.as<Constant>() != nullptr ? count_of(value) : 0;
+    source = value.as<Constant>() != nullptr || is_steady_input(value) ? count_of(value) : 0;
     stored_elements += source;
     for (const Value& operand : node.operands) {
       source = value.as<Concat>() != nullptr ? source + source_elements[operand->id]
@@ -106,6 +96,23 @@ std::vector<bool> constant_nodes(const Graph& graph) {
   return constant;
 }
 
+std::vector<Value> constant_roots(const Graph& graph) {
+  const std::vector<bool> constant = constant_nodes(graph);
+  std::vector<bool> needed(constant.size());
+  for (const Output& output : graph.outputs()) needed[output.value->id] = true;
+  std::vector<Value> roots;
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const Value value(&node);
+    if (!needed[node.id] && !node.primitive->defined_size()) continue;
+    if (constant[node.id] && value.as<Broadcast>() == nullptr && value.as<Iota>() == nullptr) {
+      roots.push_back(value);
+    } else {
+      for (const Value& operand : node.operands) needed[operand->id] = true;
+    }
+  }
+  return roots;
+}
+
 std::unique_ptr<Graph> fold_constants(const Graph& graph, WeightPool* pool) {
   std::set<const Storage*> sources;
   for (const Node& node : graph.nodes()) {
@@ -114,7 +121,7 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph, WeightPool* pool) {
   }
 
   // Weights lie in the order of their use, so that prefetching past the end of one reaches the next.
-  std::vector<Value> roots = find_roots(graph);
+  std::vector<Value> roots = constant_roots(graph);
   std::ranges::reverse(roots);
   std::map<int, size_t> offsets;
   size_t total = 0;

@@ -137,7 +137,7 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph) {
     // This cancels the reshape that the rule below ends with, so that the bias can join the transform.
     if (const auto* reshape = old.as<Reshape>()) return ops::reshape(operands[0], reshape->shape);
     const int64_t step = is_candidate(old, constant) ? choose_step(old) : 1;
-    if (step == 1 || !is_finite(reference::fold(operands[1]))) return Value();
+    if (step == 1 || (!operands[1]->varies && !is_finite(reference::fold(operands[1])))) return Value();
     const Transforms transforms = make_transforms(step);
     const Value weights = transform_weights(operands[1], transforms.weight);
 

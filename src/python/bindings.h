@@ -65,6 +65,10 @@ void bind_compiling(nanobind::module_& module);
 void bind_graphs(nanobind::module_& module);
 /// Adds the submodule `ops` (operations.cpp).
 void bind_operations(nanobind::module_& module);
+/// Adds branches and loops to it, and what is known of small tensors (control.cpp).
+void bind_control(nanobind::module_& module);
+/// Adds the ops through which TensorFlow runs compiled code (tensorflow.cpp).
+void bind_tensorflow(nanobind::module_& module);
 /// Adds the calls that run on a framework's memory and threads (lending.cpp).
 void bind_lending(nanobind::module_& module);
 /// Adds gradients and the trainer (training.cpp).

@@ -171,6 +171,21 @@ Variant* build_from_graph(const Graph& graph, nb::handle given) {
   return new Variant(build_graph(*rewrite(graph), options), options.loading);
 }
 
+/// The code, and that which prepares its steady inputs or None.
+nb::tuple build_with_steady_inputs(const Graph& graph, nb::handle given) {
+  const Options options = read_options(given);
+  std::unique_ptr<Variant> code;
+  std::unique_ptr<Variant> preparation;
+  {
+    const LongWork work;
+    auto [first, second] = build_prepared(*rewrite(graph), options);
+    code = std::make_unique<Variant>(std::move(first), options.loading);
+    if (second) preparation = std::make_unique<Variant>(std::move(*second), options.loading);
+  }
+  return nb::make_tuple(nb::cast(code.release(), nb::rv_policy::take_ownership),
+                        nb::cast(preparation.release(), nb::rv_policy::take_ownership));
+}
+
 }  // namespace
 
 Options read_options(nb::handle given) {
@@ -216,6 +231,7 @@ void bind_compiling(nb::module_& module) {
       .def("build", &build_general)
       .def("build_for", &build_for, nb::rv_policy::take_ownership);
   module.def("build_graph", &build_from_graph, nb::rv_policy::take_ownership);
+  module.def("build_prepared", &build_with_steady_inputs);
   module.def("kernel_model", [](const nb::bytes& text) {
     const std::shared_ptr<Storage> model = onnx::kernel_model(to_string(text));
     return nb::bytes(model->data(), model->size());

@@ -62,6 +62,8 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("dtype", [](Value a) { return std::string(long_name(a.dtype())); })
       .def_prop_ro("shape", &Value::shape)
       .def_prop_ro("rank", &Value::rank)
+      .def_prop_ro("graph", &Value::graph, nb::rv_policy::reference)
+      .def_prop_ro("number", [](Value a) { return a->id; })
       .def("to", [](Value a, const std::string& dtype) { return ops::cast(a, dtype_named(dtype)); })
       .def("like", [](Value a, double number) { return ops::scalar_like(a, number); });
 }
@@ -88,6 +90,12 @@ void bind_graphs(nb::module_& module) {
               bool is_parameter) {
              return graph.add(primitives::Input(to_string(name), dtype_named(dtype), shape, is_parameter));
            })
+      .def("steady_input",
+           [](Graph& graph, const nb::bytes& name, const std::string& dtype, const Shape& shape) {
+             primitives::Input input(to_string(name), dtype_named(dtype), shape, true);
+             input.steady = true;
+             return graph.add(input);
+           })
       .def("output", [](Graph& graph, const nb::bytes& name,
                         Value value) { graph.add_output({to_string(name), value}); })
       // The array is not copied, so it must outlive the graph.
@@ -99,6 +107,8 @@ void bind_graphs(nb::module_& module) {
       .def("real", [](Graph& graph, double value,
                       const std::string& dtype) { return ops::scalar(graph, value, dtype_named(dtype)); })
       .def("integer", [](Graph& graph, const Dim& value) { return ops::sizes(graph, {}, {value}); })
+      .def("integers",
+           [](Graph& graph, const Shape& values) { return ops::sizes(graph, {std::ssize(values)}, values); })
       .def("iota", [](Graph& graph, const Dim& count) { return ops::iota(graph, count); })
       .def("kernel",
            [](Graph& graph, const nb::bytes& text, const std::vector<Value>& operands) {
@@ -109,6 +119,15 @@ void bind_graphs(nb::module_& module) {
       .def("set_source", [](Graph& graph, const nb::bytes& source) { graph.set_source(to_string(source)); })
       .def("require_equal", [](Graph& graph, const Dim& a, const Dim& b,
                                const std::string& message) { graph.facts().require_equal(a, b, message); })
+      .def("require_at_most",
+           [](Graph& graph, const Dim& a, const Dim& b, const std::string& message) {
+             graph.facts().require_at_most(a, b, message);
+           })
+      .def("is_equal", [](Graph& graph, const Dim& a, const Dim& b) { return graph.facts().equal(a, b); })
+      .def("is_at_most", [](Graph& graph, const Dim& a, const Dim& b) { return graph.facts().at_most(a, b); })
+      .def("simplify", [](Graph& graph, const Dim& size) { return graph.facts().simplify(size); })
+      .def("broadcast_shapes", [](Graph& graph, const Shape& a,
+                                  const Shape& b) { return ops::broadcast_shapes(a, b, graph.facts()); })
       .def("__str__", [](const Graph& graph) { return to_text(graph); });
 }
 

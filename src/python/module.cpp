@@ -83,6 +83,8 @@ NB_MODULE(_native, module) {
   bind_storing(bind_running(module));
   bind_graphs(module);
   bind_operations(module);
+  bind_control(module);
+  bind_tensorflow(module);
   bind_compiling(module);
   bind_lending(module);
   bind_training(module);

@@ -1,14 +1,21 @@
 // The part of src/ops that the adapters of frameworks call.
+#include <nanobind/stl/array.h>
+
+#include "gradient/rules.h"
 #include "ops/activations.h"
 #include "ops/attention.h"
 #include "ops/data_checks.h"
+#include "ops/einsum.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/math.h"
+#include "ops/matrices.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
+#include "ops/random.h"
 #include "ops/reductions.h"
 #include "ops/selection.h"
+#include "ops/special.h"
 #include "ops/windows.h"
 #include "python/bindings.h"
 #include "python/casters.h"
@@ -59,6 +66,36 @@ void bind_arithmetic(nb::module_& module) {
       });
 }
 
+void bind_functions(nb::module_& module) {
+  module.def("sign", &ops::sign)
+      .def("softplus", &ops::softplus)
+      .def("erfc", &ops::erfc)
+      .def("inverse_erf", &ops::inverse_erf)
+      .def("log_gamma", &ops::log_gamma)
+      .def("digamma", &ops::digamma)
+      .def("threefry", &ops::threefry)
+      .def("philox", &ops::philox)
+      .def("determinant", &ops::determinant)
+      .def("sum_to", &gradient::of_broadcast)
+      .def("einsum", [](const std::string& equation, const Values& operands) {
+        return ops::einsum(equation, operands);
+      });
+}
+
+void bind_reshaping(nb::module_& module) {
+  module.def("reshape_inferring", &ops::reshape_inferring)
+      .def("squeeze", &ops::squeeze)
+      .def("unsqueeze", &ops::unsqueeze)
+      .def("move_axis", &ops::move_axis)
+      .def("tile", &ops::tile)
+      .def("slice", &ops::slice)
+      .def("split", &ops::split)
+      .def("reverse_sequences", &ops::reverse_sequences)
+      .def("search_sorted", &ops::search_sorted)
+      .def("true_positions", &ops::true_positions)
+      .def("unravel", &ops::unravel);
+}
+
 void bind_movement(nb::module_& module) {
   module.def("reshape", &ops::reshape)
       .def("transpose", &ops::transpose)
@@ -89,10 +126,15 @@ void bind_movement(nb::module_& module) {
 
 void bind_windows(const nb::module_& module) {
   nb::class_<ops::Windows>(module, "Windows")
-      .def("__init__", [](ops::Windows* self, const Shape& window, const Integers& strides,
-                          const Integers& dilations, const Shape& before, const Shape& after, bool round_up) {
-        new (self)
-            ops::Windows{window, strides, dilations, before, after, ops::Windows::Padding::Stated, round_up};
+      .def("__init__",
+           [](ops::Windows* self, const Shape& window, const Integers& strides, const Integers& dilations,
+              const Shape& before, const Shape& after, bool round_up) {
+             new (self) ops::Windows{
+                 window, strides, dilations, before, after, ops::Windows::Padding::Stated, round_up};
+           })
+      .def_static("same", [](const Shape& window, const Integers& strides, const Integers& dilations) {
+        const Shape none(window.size(), 0);
+        return ops::Windows{window, strides, dilations, none, none, ops::Windows::Padding::SameUpper};
       });
 }
 
@@ -105,6 +147,13 @@ void bind_layers(nb::module_& module) {
              return ops::transposed_conv(x, weight, {}, groups, windows);
            })
       .def("fold_windows", &ops::fold_windows)
+      .def("reduce_windows",
+           [](const std::string& op, Value x, const Shape& window, const Integers& strides,
+              const Integers& dilations, const Shape& before, const Shape& counts) {
+             return x.graph().add(
+                 primitives::WindowReduce(op_named(op), window, strides, dilations, before, counts), {x});
+           })
+      .def("local_response_norm", &ops::local_response_norm)
       .def("max_pool", &ops::max_pool)
       .def("max_pool_positions", &ops::max_pool_positions)
       .def("average_pool", &ops::average_pool)
@@ -123,6 +172,8 @@ void bind_operations(nb::module_& module) {
   nb::module_ operations = module.def_submodule("ops");
   bind_windows(module);
   bind_arithmetic(operations);
+  bind_functions(operations);
+  bind_reshaping(operations);
   bind_movement(operations);
   bind_layers(operations);
 }

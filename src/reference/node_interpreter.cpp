@@ -132,8 +132,10 @@ Tensor run(Value value, const std::vector<Tensor>& operands, const Bindings& siz
   return run(kernel_of(value), operands, sizes, mode, noise)[0];
 }
 
-bool is_foldable(Value value) {
-  if (value->varies || !constant_shape(value.shape())) return false;
+bool is_foldable(Value value) { return !value->varies && is_of_fixed_size(value); }
+
+bool is_of_fixed_size(Value value) {
+  if (!constant_shape(value.shape())) return false;
   return std::ranges::all_of(value->primitive->read_attributes(), [&](const Attribute& attribute) {
     auto* const* shape = std::get_if<Shape*>(&attribute.field);
     return shape == nullptr || constant_shape(value.graph().facts().simplify(**shape));

@@ -67,5 +67,7 @@ Tensor fold(Value value, const Folded& known = {});
 
 /// Whether a node needs nothing but its operands to be computed at compile time.
 bool is_foldable(Value value);
+/// Whether no symbol has a part in its shape or its attributes.
+bool is_of_fixed_size(Value value);
 
 }  // namespace supple::reference

@@ -5,7 +5,7 @@ import copy
 import pytest
 import supple
 import torch
-from supple.torch._reports import listening
+from supple._adapters.reports import listening
 from torch.nn import functional
 
 from benchmarks.pytorch_models import NETWORKS, TRAINED, gpt2, llama

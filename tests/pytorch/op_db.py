@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from supple.torch._reports import listening
+from supple._adapters.reports import listening
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map_only
 

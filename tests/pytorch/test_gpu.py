@@ -3,7 +3,8 @@
 import pytest
 import supple
 import torch
-from supple.torch._lowering import Settings, lower
+from supple._adapters.fallback import Settings
+from supple.torch._lowering import lower
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 

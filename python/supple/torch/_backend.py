@@ -11,10 +11,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from supple._errors import InputError
-from supple._options import check_options
+from supple._adapters import fallback
+from supple._adapters.fallback import Settings
 from supple.torch._decompositions import decompositions
-from supple.torch._lowering import Settings, lower, placeholders_of
+from supple.torch._lowering import lower, placeholders_of
 
 _COMPILE_KEYWORDS = ("precision", "winograd", "cublas")
 # PyTorch's setting decides how many threads a call uses, and may rise after compilation.
@@ -22,12 +22,8 @@ _MOST_THREADS = 256
 
 
 def read_settings(options: Mapping[str, Any], flags: Sequence[str]) -> Settings:
-    if unknown := [name for name in options if name not in (*flags, *_COMPILE_KEYWORDS)]:
-        raise InputError(
-            f"unknown option {unknown[0]!r}: choose among {', '.join([*flags, *_COMPILE_KEYWORDS])}"
-        )
-    keywords = {name: options[name] for name in _COMPILE_KEYWORDS if name in options}
-    return Settings(bool(options.get("strict")), replace(check_options(**keywords), threads=_MOST_THREADS))
+    settings = fallback.read_settings(options, flags, _COMPILE_KEYWORDS)
+    return replace(settings, options=replace(settings.options, threads=_MOST_THREADS))
 
 
 def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
+from supple._adapters.reports import Explanation, listening
 from supple.torch._backend import backend
-from supple.torch._reports import Explanation, listening
 
 
 def explain(module: Callable[..., Any], *inputs: Any, **keywords: Any) -> Explanation:

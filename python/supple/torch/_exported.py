@@ -9,6 +9,8 @@ from torch.fx import Node
 from torch.utils import _pytree as pytree
 
 from supple import _native
+from supple._adapters.fallback import refuse_fallbacks
+from supple._adapters.partition import Role
 from supple._engine import engine_of
 from supple._errors import UnsupportedError
 from supple._forks import compiling
@@ -16,9 +18,8 @@ from supple._model import Model
 from supple._names import encode
 from supple._options import Options
 from supple.torch._decompositions import decompositions
-from supple.torch._lowering import placeholders_of, prepare, refuse_fallbacks
-from supple.torch._partition import Partition, Role
-from supple.torch._reports import fallback_of
+from supple.torch._lowering import placeholders_of, prepare
+from supple.torch._partition import Partition, fallback_of
 from supple.torch._sizes import Expression, Sizes, expression_of, hint_of
 from supple.torch._translation import Translation, size_sources, traced
 

@@ -1,33 +1,23 @@
 """From an FX graph of ATen operators to a function in which compiled clusters replace most of them."""
 
 import operator
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 
-from supple._errors import Error, UnsupportedError
-from supple._options import Options, check_options
+from supple._adapters.fallback import Settings, building, refuse_if_strict, with_fallback
+from supple._adapters.partition import Role
+from supple._adapters.reports import ClusterReport, report
+from supple._options import Options
 from supple.torch._cluster import compile_cluster
-from supple.torch._partition import Partition, Role
-from supple.torch._reports import ClusterReport, Fallback, fallback_of, report
+from supple.torch._partition import Partition, fallback_of
 from supple.torch._translation import SizeSources, Translation, ancestry, size_sources
 
 _DROPOUT_MASK = torch.ops.aten.bernoulli.p
-
-
-@dataclass(frozen=True)
-class Settings:
-    strict: bool = False
-    options: Options = field(default_factory=check_options)
-
-
-class _ClusterError(Exception):
-    """Its arguments are the cluster's nodes, and why they do not compile."""
 
 
 def placeholders_of(module: GraphModule) -> list[Node]:
@@ -44,11 +34,6 @@ def prepare(module: GraphModule) -> dict[Node, torch.Tensor]:
         node: operator.attrgetter(node.target)(module) for node in module.graph.find_nodes(op="get_attr")
     }
     return {node: value for node, value in attributes.items() if isinstance(value, torch.Tensor)}
-
-
-def refuse_fallbacks(heading: str, fallbacks: Iterable[Fallback]) -> None:
-    if lines := list(map(str, dict.fromkeys(fallbacks))):
-        raise UnsupportedError("\n  ".join([heading, *lines]))
 
 
 def translate(
@@ -92,10 +77,8 @@ def _assemble(
     def run_cluster(cluster: Sequence[Node], translation: Translation) -> None:
         if not (outputs := [node for node in cluster if node in needed]):
             return
-        try:
+        with building(cluster):
             function = compile_cluster(translation, outputs, options)
-        except (Error, RuntimeError) as error:
-            raise _ClusterError(cluster, error) from error
         call = graph.call_function(function, tuple(copy_of(feed.node) for feed in translation.feeds))
         copies.update(
             {node: graph.call_function(operator.getitem, (call, i)) for i, node in enumerate(outputs)}
@@ -104,9 +87,8 @@ def _assemble(
     for stage in range(-1, len(translations)):
         if stage >= 0:
             run_cluster(partition.clusters[stage], translations[stage])
-        for node in ordered:
-            if partition.stages[node] == stage:
-                copy_of(node)
+        for node in partition.outside(stage):
+            copy_of(node)
     graph.output(torch.fx.node.map_arg(output.args[0], copy_of))
     return GraphModule(module, graph)
 
@@ -120,15 +102,13 @@ def _attempt(
     sources = size_sources(placeholders_of(module))
     partition = Partition(module.graph, sources, excluded)
     fallbacks = {node: fallback_of(node, reason) for node, reason in partition.reasons.items()}
-    if settings.strict:
-        refused = (fallback for node, fallback in fallbacks.items() if node.target is not _DROPOUT_MASK)
-        refuse_fallbacks("strict=True, but PyTorch would have to run these operators:", refused)
+    refuse_if_strict(
+        settings, "PyTorch", (one for node, one in fallbacks.items() if node.target is not _DROPOUT_MASK)
+    )
     translations = []
     for cluster in partition.clusters:
-        try:
+        with building(cluster):
             translations.append(translate(partition, cluster, sources, constants))
-        except (Error, RuntimeError) as error:
-            raise _ClusterError(cluster, error) from error
     assembled = _assemble(module, partition, translations, settings.options)
     names = [
         [str(node.target) for node in cluster if node.target is not operator.getitem]
@@ -146,17 +126,7 @@ def lower(
     The function takes the graph's arguments as a list, and empties it so that each can be freed early.
     """
     constants = prepare(module) | dict(frozen or {})
-    excluded: dict[Node, str] = {}
-    while True:
-        try:
-            with unset_fake_temporarily():  # Constants are real tensors.
-                compiled: Callable[..., Any] = _attempt(module, constants, settings, excluded).forward
-            return compiled
-        except _ClusterError as failure:
-            cluster, error = failure.args
-            if settings.strict:
-                raise error from None
-            warnings.warn(
-                f"Supple could not compile {len(cluster)} nodes, so PyTorch runs them: {error}", stacklevel=1
-            )
-            excluded |= dict.fromkeys(cluster, f"its cluster failed to compile: {error}")
+    with unset_fake_temporarily():  # Constants are real tensors.
+        assembled = with_fallback(partial(_attempt, module, constants, settings), settings.strict, "PyTorch")
+    compiled: Callable[..., Any] = assembled.forward
+    return compiled

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from supple._adapters.fallback import Settings
 from supple._errors import InputError, UnsupportedError
 from supple._options import check_options
 from supple.torch._backend import read_settings
-from supple.torch._lowering import Settings, lower
+from supple.torch._lowering import lower
 from supple.torch._tracing import Call, Tensors, describe, plain_inference
 
 _MOST_TRACES = 64

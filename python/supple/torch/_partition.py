@@ -1,12 +1,15 @@
 """Which nodes of an FX graph Supple takes, and in which cluster."""
 
 import operator
+import re
 from collections.abc import Mapping
-from enum import Enum, auto
 
 import torch
 from torch.fx import Node
 
+from supple._adapters import partition
+from supple._adapters.partition import Role
+from supple._adapters.reports import Fallback
 from supple._errors import Error, UnsupportedError
 from supple.torch._sizes import SYMBOLIC, Sizes, hint_of, memory_order
 from supple.torch._translation import SizeSources, Translation, traced
@@ -19,21 +22,6 @@ _CHECKS = (
     aten.sym_constrain_range.default,
     aten.sym_constrain_range_for_size.default,
 )
-
-
-class Role(Enum):
-    GIVEN = auto()
-    """An input or a constant."""
-    COMPILED = auto()
-    FREE = auto()
-    """A view, or an empty tensor. It costs nothing, so it is made again wherever it is needed: in each
-    cluster that reads it, and by PyTorch for its own nodes and for the outputs. So those alias as they do in
-    eager mode."""
-    NUMBER = auto()
-    """Arithmetic on sizes, which is also done wherever it is needed."""
-    FALLBACK = auto()
-    AUXILIARY = auto()
-    """PyTorch runs it, but it is no work: one result of a fallback, or a check of sizes."""
 
 
 def _check_layout(node: Node, reads_storage: bool) -> None:
@@ -72,39 +60,24 @@ def _is_free(node: Node) -> bool:
     return bool(node.target.is_view or node.target in (*_ALLOCATIONS, aten._unsafe_view.default))
 
 
-class Partition:
-    """Cluster `n` runs after the fallbacks of stage `n - 1`, and before those of stage `n`.
+def fallback_of(node: Node, reason: str) -> Fallback:
+    frames = re.findall(r'File "(.*)", line (\d+).*\n\s*(.*)', node.meta.get("stack_trace") or "")
+    # The innermost that is not PyTorch's own.
+    own = [frame for frame in frames if "/torch/" not in frame[0]] or frames
+    return Fallback(str(node.target), reason, "{}:{}: {}".format(*own[-1]) if own else "")
 
-    Each node goes as early as its operands allow. That makes the fewest clusters that keep the fallbacks in
-    their order, on which their effects and random numbers may depend.
-    """
+
+class Partition(partition.Partition[Node]):
+    """Views and empty tensors are free, so PyTorch makes them for the outputs, which alias as in eager mode."""
 
     def __init__(self, graph: torch.fx.Graph, sources: SizeSources, excluded: Mapping[Node, str]) -> None:
-        self.roles: dict[Node, Role] = {}
-        self.reasons: dict[Node, str] = {}
-        self.clusters: list[list[Node]] = []
-        self.stages: dict[Node, int] = {}
-        """The last cluster that must run before PyTorch can have each node's value, or -1."""
+        super().__init__(keeps_order=True)
         self._sources, self._excluded = sources, excluded
         self._reads_storage = any("as_strided" in str(node.target) for node in graph.nodes)
-        # The first cluster that can use each.
-        usable: dict[Node, int] = {}
-        last_fallback = -1
         for node in graph.nodes:
-            if node.op == "output":
-                continue
-            role = self.roles[node] = self._role(node)
-            usable[node] = max((usable[operand] for operand in node.all_input_nodes), default=0)
-            stage = max((self.stages[operand] for operand in node.all_input_nodes), default=-1)
-            if role is Role.COMPILED:
-                stage = usable[node]
-                self.clusters += [[] for _ in range(stage + 1 - len(self.clusters))]
-                self.clusters[stage].append(node)
-            elif role is Role.FALLBACK:
-                stage = last_fallback = max(stage, last_fallback)
-            self.stages[node] = stage
-            if role in (Role.FALLBACK, Role.AUXILIARY, Role.NUMBER):
-                usable[node] = 0 if Sizes(sources).can_compute(traced(node)) else stage + 1
+            if node.op != "output":
+                is_known = Sizes(sources).can_compute(traced(node))
+                self.place(node, self._role(node), node.all_input_nodes, is_known)
 
     def _role(self, node: Node) -> Role:
         if node.op in ("placeholder", "get_attr"):

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import torch
 
+from supple._adapters.building import Dim
 from supple._errors import UnsupportedError
 from supple._native import Graph, Size, Value, ops
 
-Dim: TypeAlias = int | Size
 Expression: TypeAlias = Any
 """One of SymPy's."""
 

@@ -10,11 +10,12 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
+from supple._adapters.building import Dim
 from supple._errors import UnsupportedError
 from supple._names import encode
 from supple._native import Graph, Size, Value, can_use, ops
 from supple.torch._rules import PARTIAL_RULES, Op, dtype_name, find_rule
-from supple.torch._sizes import SYMBOLIC, Dim, Expression, Sizes, expression_of, hint_of, memory_order
+from supple.torch._sizes import SYMBOLIC, Expression, Sizes, expression_of, hint_of, memory_order
 
 SCALAR_TYPES = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
+from supple._adapters.building import is_float, less, refuse_if, where, widen
 from supple._native import Value, ops
-from supple.torch._rules.registry import Op, at_least_vector, is_float, less, refuse_if, rule, where, widen
+from supple.torch._rules.registry import Op, at_least_vector, rule
 
 _COMBINERS = {"add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
 

@@ -5,19 +5,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from supple._adapters.building import Dim, apply, equal, is_float, refuse_if, where, widen
 from supple._native import Value, Windows, kernel_outputs, ops
-from supple.torch._rules.registry import (
-    Op,
-    apply,
-    equal,
-    first_result_only,
-    is_float,
-    refuse_if,
-    rule,
-    where,
-    widen,
-)
-from supple.torch._sizes import Dim
+from supple.torch._rules.registry import Op, first_result_only, rule
 
 # With fewer, adding a product's result to its pixel costs more than computing it.
 _FEWEST_FILTERS_TO_FOLD = 64

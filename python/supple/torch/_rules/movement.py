@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from supple._adapters.building import Dim, is_float, refuse_if, where, with_size
 from supple._native import Size, Value, ops
-from supple.torch._rules.registry import Op, is_float, refuse_if, rule, where, with_size
-from supple.torch._sizes import Dim
+from supple.torch._rules.registry import Op, rule
 
 rule("clone", "alias", "detach", "lift_fresh_copy", "_to_copy", "prims.convert_element_type")(
     lambda op, x, *_: x

@@ -6,100 +6,53 @@ from typing import Any
 
 import torch
 
-from supple._native import Value, ops
-from supple.torch._rules.registry import (
-    Op,
-    apply,
-    dtype_name,
-    equal,
-    is_float,
-    less,
-    refuse_if,
-    rule,
-    where,
-    widen,
+from supple._adapters.building import apply, equal, is_float, less, refuse_if, where, widen
+from supple._adapters.formulas import (
+    COMPARISONS,
+    ELEMENTARY,
+    atan2,
+    copy_sign,
+    floor_quotient,
+    is_nan,
+    is_negative,
+    negation,
+    rounding,
+    scalar_op,
+    truncate,
 )
-
-
-def _negation(x: Value) -> Value:
-    return apply("not", x)
-
-
-def _is_nan(x: Value) -> Value:
-    return _negation(equal(x, x))
-
-
-def _is_negative(x: Value) -> Value:
-    """By the sign's bit, so also for -0."""
-    if not is_float(x.dtype):
-        return less(x, 0)
-    return less(ops.bitcast(widen(x), "int64" if x.dtype == "float64" else "int32"), 0)
-
-
-def _copy_sign(x: Value, sign: Value) -> Value:
-    return where(_is_negative(sign), -apply("abs", x), apply("abs", x))
-
-
-def _truncate(x: Value) -> Value:
-    return where(less(x, 0), apply("ceil", x), apply("floor", x))
-
-
-def _atan2(y: Value, x: Value) -> Value:
-    high, wide = apply("abs", y), apply("abs", x)
-    # Two zeros or two infinities have no quotient.
-    first = where(equal(high, wide), where(equal(high, 0), high, math.pi / 4), apply("atan", high / wide))
-    return _copy_sign(where(_is_negative(x), math.pi - first, first), y)
+from supple._native import Value, ops
+from supple.torch._rules.registry import Op, dtype_name, rule
 
 
 def _sign(x: Value) -> Value:
     return x if x.dtype == "bool" else less(x.like(0), x).to(x.dtype) - less(x, 0).to(x.dtype)
 
 
-def _rounding(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    return lambda x: function(x) if is_float(x.dtype) else x
-
-
-def _scalar_op(name: str) -> Callable[..., Value]:
-    return lambda *operands: apply(name, *operands)
-
-
-_SAME_NAME = (
-    "abs neg sqrt exp log tanh erf sin cos tan asin acos atan sinh cosh asinh acosh atanh log1p expm1"
-)
-
 # Each takes its operands in the result's type.
 _FORMULAS: dict[str, Callable[..., Value]] = {
-    **{name: _scalar_op(name) for name in _SAME_NAME.split()},
-    **{name: _rounding(_scalar_op(name)) for name in ("floor", "ceil")},
-    **{f"bitwise_{name}": _scalar_op(name) for name in ("and", "or", "xor", "not")},
-    **{f"logical_{name}": _scalar_op(name) for name in ("and", "or", "xor", "not")},
-    "bitwise_left_shift": _scalar_op("shift_left"),
-    "bitwise_right_shift": _scalar_op("shift_right"),
-    "minimum": _scalar_op("min"),
-    "maximum": _scalar_op("max"),
-    "fmin": lambda a, b: where(_is_nan(a), b, where(less(b, a), b, a)),
-    "fmax": lambda a, b: where(_is_nan(a), b, where(less(a, b), b, a)),
-    "round.default": _rounding(_scalar_op("round")),
-    "trunc": _rounding(_truncate),
+    **{name: scalar_op(name) for name in ELEMENTARY.split()},
+    **{name: rounding(scalar_op(name)) for name in ("floor", "ceil")},
+    **{f"bitwise_{name}": scalar_op(name) for name in ("and", "or", "xor", "not")},
+    **{f"logical_{name}": scalar_op(name) for name in ("and", "or", "xor", "not")},
+    "bitwise_left_shift": scalar_op("shift_left"),
+    "bitwise_right_shift": scalar_op("shift_right"),
+    "minimum": scalar_op("min"),
+    "maximum": scalar_op("max"),
+    "fmin": lambda a, b: where(is_nan(a), b, where(less(b, a), b, a)),
+    "fmax": lambda a, b: where(is_nan(a), b, where(less(a, b), b, a)),
+    "round.default": rounding(scalar_op("round")),
+    "trunc": rounding(truncate),
     "sign": _sign,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / apply("sqrt", x),
     "exp2": lambda x: ops.power(x.like(2), x),
     "log2": lambda x: apply("log", x.to("float64")) / math.log(2),
     "log10": lambda x: apply("log", x.to("float64")) / math.log(10),
-    "atan2": _atan2,
-    "copysign": _copy_sign,
+    "atan2": atan2,
+    "copysign": copy_sign,
     "relu": ops.relu,
     "sigmoid": ops.sigmoid,
     "silu": lambda x: ops.swish(x, 1),
-}
-_COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
-    "eq": equal,
-    "ne": lambda a, b: _negation(equal(a, b)),
-    "lt": less,
-    "gt": lambda a, b: less(b, a),
-    "le": lambda a, b: apply("less_equal", a, b),
-    "ge": lambda a, b: apply("less_equal", b, a),
 }
 
 
@@ -118,7 +71,7 @@ def _register_comparison(name: str, comparison: Callable[[Value, Value], Value])
 
 for _name, _formula in _FORMULAS.items():
     _register_formula(_name, _formula)
-for _name, _comparison in _COMPARISONS.items():
+for _name, _comparison in COMPARISONS.items():
     _register_comparison(_name, _comparison)
 
 
@@ -167,19 +120,18 @@ def _divide(op: Op, a: Any, b: Any, mode: str | None) -> Value:
     if mode is None or (mode == "trunc" and not is_float(op.dtype)):
         return x / y
     if mode == "trunc":
-        return _truncate((x / y).to(op.dtype))
+        return truncate((x / y).to(op.dtype))
     if not is_float(op.dtype):
-        remainder = apply("rem", x, y)
-        return x / y - _negation(equal(remainder, ops.floor_mod(x, y))).to(x.dtype)
+        return floor_quotient(x, y)
     return where(equal(y, 0), x / y, _floor_divide(x, y))
 
 
 def _floor_divide(x: Value, y: Value) -> Value:
     """As Python does it, so that it agrees with the remainder."""
     remainder = apply("rem", x, y)
-    is_short = apply("and", _negation(equal(remainder, 0)), apply("xor", less(y, 0), less(remainder, 0)))
+    is_short = apply("and", negation(equal(remainder, 0)), apply("xor", less(y, 0), less(remainder, 0)))
     quotient = apply("round", (x - remainder) / y - is_short.to(x.dtype))
-    return where(equal(quotient, 0), _copy_sign(quotient, x / y), quotient)
+    return where(equal(quotient, 0), copy_sign(quotient, x / y), quotient)
 
 
 @rule("pow")
@@ -210,13 +162,13 @@ def _clamp(op: Op, x: Value, low: Any, high: Any) -> Value:
 
 
 rule("hardtanh")(_clamp)
-rule("isnan")(lambda op, x: _is_nan(x))
-rule("signbit")(lambda op, x: _is_negative(x))
+rule("isnan")(lambda op, x: is_nan(x))
+rule("signbit")(lambda op, x: is_negative(x))
 
 
 @rule("isinf")
 def _is_infinite(op: Op, x: Value) -> Value:
-    return equal(apply("abs", x), math.inf) if is_float(x.dtype) else _is_nan(x)
+    return equal(apply("abs", x), math.inf) if is_float(x.dtype) else is_nan(x)
 
 
 @rule("where.self")

@@ -5,9 +5,9 @@ from functools import partial
 from math import prod
 from typing import Any
 
+from supple._adapters.building import Dim, apply, refuse_if, widen
 from supple._native import Size, Value, ops
-from supple.torch._rules.registry import Op, apply, at_least_vector, refuse_if, rule, widen
-from supple.torch._sizes import Dim
+from supple.torch._rules.registry import Op, at_least_vector, rule
 
 Axes = Sequence[int] | int | None
 

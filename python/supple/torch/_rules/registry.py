@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import torch
 
-from supple._errors import UnsupportedError
+from supple._adapters.building import Dim, is_float, refuse_if, widen, widened
 from supple._native import Graph, Size, Value, ops
-from supple.torch._sizes import Dim, Sizes, expression_of
+from supple.torch._sizes import Sizes, expression_of
 
 Rule = Callable[..., Any]
 """Takes an Op, then every argument of the operator's schema in order. Gives a Value, or a list of them."""
@@ -57,49 +57,9 @@ def find_rule(target: Any) -> Rule | None:
     return _RULES.get(str(target)) or _RULES.get(str(target.overloadpacket))
 
 
-def refuse_if(condition: object, reason: str) -> None:
-    if condition:
-        raise UnsupportedError(reason)
-
-
 def dtype_name(dtype: torch.dtype) -> str:
     refuse_if(dtype not in _DTYPES, f"its type is {dtype}")
     return _DTYPES[dtype]
-
-
-def is_float(dtype: str) -> bool:
-    return "float" in dtype
-
-
-def widened(dtype: str) -> str:
-    """The type in which PyTorch computes on this one."""
-    return "float32" if dtype in ("float16", "bfloat16") else dtype
-
-
-def widen(x: Value) -> Value:
-    return x.to(widened(x.dtype))
-
-
-def apply(name: str, *operands: Value) -> Value:
-    """A scalar op, such as "exp"."""
-    return ops.apply(name, operands)
-
-
-def where(condition: Value, a: Value, b: Value | float) -> Value:
-    return apply("select", condition, a, b if isinstance(b, Value) else a.like(b))
-
-
-def less(a: Value, b: Value | float) -> Value:
-    return apply("less", a, b if isinstance(b, Value) else a.like(b))
-
-
-def equal(a: Value, b: Value | float) -> Value:
-    return apply("equal", a, b if isinstance(b, Value) else a.like(b))
-
-
-def with_size(shape: Sequence[Dim], axis: int, *sizes: Dim) -> list[Dim]:
-    """The shape with these sizes in place of one axis."""
-    return [*shape[:axis], *sizes, *shape[axis + 1 :]]
 
 
 def at_least_vector(x: Value) -> Value:

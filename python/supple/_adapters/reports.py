@@ -1,25 +1,22 @@
 """What was compiled, and what fell back."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from torch.fx import Node
-
 from supple._counters import count_fallbacks
 
 
 @dataclass(frozen=True)
 class Fallback:
-    """A node that PyTorch runs."""
+    """A node that the framework runs."""
 
     operator: str
     reason: str
     source: str
-    """The file, line and text of the code that it came from, or "" if PyTorch does not tell."""
+    """The line of code or the node that it came from, or "" if the framework does not tell."""
 
     def __str__(self) -> str:
         return f"{self.operator}: {self.reason}" + (f"\n    at {self.source}" if self.source else "")
@@ -38,7 +35,7 @@ class ClusterReport:
 @dataclass
 class Explanation:
     graph_count: int = 0
-    """Forward and backward. Each break in Dynamo's tracing makes more."""
+    """Forward and backward. In PyTorch, each break in Dynamo's tracing makes more."""
     clusters: list[ClusterReport] = field(default_factory=list)
     fallbacks: list[Fallback] = field(default_factory=list)
 
@@ -56,13 +53,6 @@ class Explanation:
 
 
 _listener: ContextVar[Explanation | None] = ContextVar("listener", default=None)
-
-
-def fallback_of(node: Node, reason: str) -> Fallback:
-    frames = re.findall(r'File "(.*)", line (\d+).*\n\s*(.*)', node.meta.get("stack_trace") or "")
-    # The innermost that is not PyTorch's own.
-    own = [frame for frame in frames if "/torch/" not in frame[0]] or frames
-    return Fallback(str(node.target), reason, "{}:{}: {}".format(*own[-1]) if own else "")
 
 
 def report(clusters: list[ClusterReport], fallbacks: list[Fallback]) -> None:

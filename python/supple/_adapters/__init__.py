@@ -1,0 +1,1 @@
+"""What the adapters of PyTorch, TensorFlow and JAX share: clustering, fallback, reports and formulas."""

@@ -1,0 +1,18 @@
+"""How each of TensorFlow's ops is built from `ops`. One that has no rule, or whose rule refuses, falls back."""
+
+from supple.tensorflow._rules import (  # noqa: F401 (they register)
+    branches,
+    images,
+    indexing,
+    layers,
+    lists,
+    loops,
+    movement,
+    pointwise,
+    random,
+    reductions,
+    shapes,
+)
+from supple.tensorflow._rules.registry import Op, UndecidedError, find_rule
+
+__all__ = ["Op", "UndecidedError", "find_rule"]
