@@ -15,7 +15,7 @@ from supple._kernel import Kernel
 from supple._lineage import Lineage
 from supple._model import Model
 from supple._options import check_options
-from supple._sources import ModelLike, encode_path, kernel_text, origin_of
+from supple._sources import ModelLike, encode_path, is_of_tensorflow, kernel_text, origin_of
 
 
 class Stats(TypedDict):
@@ -56,8 +56,8 @@ def compile(
     A model whose ranks or axes only a call can tell compiles when it is called: see `Model.undecided`.
 
     Args:
-        model: The path of a model or a kernel, a serialised model, an `onnx.ModelProto`, or PyTorch's
-            `ExportedProgram`.
+        model: The path of a model or a kernel, a serialised model, an `onnx.ModelProto`, PyTorch's
+            `ExportedProgram`, a SavedModel's folder, a .keras file, a Keras model, or a `ConcreteFunction`.
         device: Where the model runs: "cpu", "cuda[:N]", "opencl[:N]", or "auto" for whichever proves fastest
             at each size of input. By default the CPU, unless every target is a GPU.
         target: The instructions to use: "host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64",
@@ -107,6 +107,10 @@ def compile(
         if shapes is not None:
             raise UnsupportedError(f"shapes={shapes!r} is not supported: only None is")
         return Program(model).standalone(options)
+    if is_of_tensorflow(model):
+        from supple.tensorflow._standalone import compile_standalone  # Likewise.
+
+        return compile_standalone(model, options)
     origin = origin_of(model)
     engine = build_engine(origin.open(), options)
     return Model(engine, Lineage(origin.settled(), keywords, engine.source_digest))

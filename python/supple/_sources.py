@@ -64,6 +64,14 @@ def kernel_text(source: object) -> bytes:
         raise ModelError(f"cannot read {os.fspath(source)!r}: {error.strerror}") from None
 
 
+def is_of_tensorflow(model: object) -> bool:
+    """It imports nothing."""
+    if isinstance(model, str | os.PathLike):
+        path = os.fsdecode(encode_path(model))
+        return path.endswith(".keras") or os.path.isfile(f"{path}/saved_model.pb")  # noqa: PTH113 (it never raises)
+    return any(kind.__module__.startswith(("tensorflow.", "keras.")) for kind in type(model).__mro__)
+
+
 def origin_of(model: object) -> Origin:
     if isinstance(model, str | os.PathLike):
         return Origin(encode_path(model), is_path=True)

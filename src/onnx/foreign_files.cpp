@@ -71,7 +71,9 @@ constexpr auto kKinds = std::to_array<Kind>({
      "in place of /blob/), and log in if the model needs that"},
     {is_pytorch_checkpoint,
      "a PyTorch checkpoint: load it in PyTorch, and export the model with torch.onnx.export"},
-    {is_zip, "a zip archive: unpack it, or if it is a PyTorch or Keras model, export that to ONNX"},
+    {is_zip,
+     "a zip archive: unpack it, or if it is a PyTorch model, export that to ONNX. Only Python reads .keras "
+     "files"},
     {is_pickle,
      "a Python pickle, such as a PyTorch checkpoint: export the model to ONNX from the library that saved "
      "it"},

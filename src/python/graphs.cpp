@@ -2,6 +2,7 @@
 #include "gradient/differentiate.h"
 #include "graph/text.h"
 #include "language/call.h"
+#include "onnx/input_shapes.h"
 #include "ops/basic.h"
 #include "python/bindings.h"
 #include "python/casters.h"
@@ -78,11 +79,29 @@ std::vector<Value> gradients(const std::vector<Value>& results, const std::vecto
   return found;
 }
 
+/// Each input is its name, and its sizes and names of sizes, or None.
+std::vector<std::optional<Shape>> input_shapes(const nb::list& given, nb::handle options) {
+  std::deque<std::string> texts;
+  std::vector<onnx::proto::ValueInfo> inputs;
+  for (const nb::handle input : given) {
+    onnx::proto::ValueInfo& declared = inputs.emplace_back();
+    declared.name = texts.emplace_back(to_string(input[0]));
+    if (input[1].is_none()) continue;
+    declared.shape.emplace();
+    for (const nb::handle size : nb::cast<nb::list>(input[1])) {
+      onnx::proto::Dimension& dimension = declared.shape->emplace_back();
+      if (!nb::try_cast(size, dimension.size)) dimension.name = texts.emplace_back(to_string(size));
+    }
+  }
+  return onnx::input_shapes(inputs, read_options(options).import.shapes);
+}
+
 }  // namespace
 
 void bind_graphs(nb::module_& module) {
   bind_sizes(module);
   bind_values(module);
+  module.def("input_shapes", &input_shapes);
   nb::class_<Graph>(module, "Graph")
       .def(nb::init())
       .def("input",

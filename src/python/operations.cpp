@@ -6,6 +6,7 @@
 #include "ops/attention.h"
 #include "ops/data_checks.h"
 #include "ops/einsum.h"
+#include "ops/fourier.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/math.h"
@@ -75,6 +76,12 @@ void bind_functions(nb::module_& module) {
       .def("digamma", &ops::digamma)
       .def("threefry", &ops::threefry)
       .def("philox", &ops::philox)
+      .def("real_transform",
+           [](Value signal, const Dim& length) {
+             const auto [real, imaginary] =
+                 ops::fourier_transform({ops::fit_length(signal, length)}, floor_div(length, 2) + 1);
+             return Values{real, imaginary};
+           })
       .def("determinant", &ops::determinant)
       .def("sum_to", &gradient::of_broadcast)
       .def("einsum", [](const std::string& equation, const Values& operands) {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from supple._adapters.building import apply, equal, is_float, less, where, widen
+from supple._adapters.building import apply, equal, is_float, less, refuse_if, where, widen
 from supple._native import Value, ops
 
 ELEMENTARY = (
@@ -60,11 +60,38 @@ def floor_quotient(x: Value, y: Value) -> Value:
     return x / y - negation(equal(apply("rem", x, y), ops.floor_mod(x, y))).to(x.dtype)
 
 
+def round_away(x: Value) -> Value:
+    """Ties go away from zero."""
+    whole = truncate(x)
+    return where(is_finite(x), whole + truncate((x - whole) * 2), x)
+
+
+def bits_in(dtype: str) -> int:
+    return int(dtype.rpartition("t")[2])
+
+
+def reinterpret(x: Value, dtype: str) -> Value:
+    """The parts of a wider element lie along a last axis, the least significant first."""
+    refuse_if("bool" in (x.dtype, dtype), "it reads the bits of truth values")
+    if (old := bits_in(x.dtype)) == (new := bits_in(dtype)):
+        return ops.bitcast(x, dtype)
+    narrow, wide = min(old, new), max(old, new)
+    shifts = (x.graph.iota(wide // narrow) * narrow).to(f"uint{wide}")
+    if old > new:
+        parts = apply("shift_right", ops.unsqueeze(ops.bitcast(x, shifts.dtype), [-1]), shifts)
+        return ops.bitcast(parts.to(f"uint{narrow}"), dtype)
+    x.graph.require_equal(
+        x.shape[-1] if x.rank else 1, wide // narrow, "its last axis does not make one element"
+    )
+    parts = apply("shift_left", ops.bitcast(x, f"uint{narrow}").to(shifts.dtype), shifts)
+    return ops.bitcast(ops.squeeze(ops.reduce("add", parts, [-1]), [-1]), dtype)
+
+
 def wrapping_power(base: Value, exponent: Value) -> Value:
     """Of integers, whose exponent is not negative."""
     result = base.like(1)
     # The powers of an odd number repeat within the width of its type, and those of an even one end at 0.
-    for bit in range(int(base.dtype.rpartition("t")[2])):
+    for bit in range(bits_in(base.dtype)):
         is_set = apply("and", apply("shift_right", exponent, exponent.like(bit)), exponent.like(1))
         result, base = result * where(is_set.to("bool"), base, 1), base * base
     return result

@@ -92,6 +92,11 @@ class _Build:
         code = compile_graph(translation.graph, self._options)
         return _native.TensorFlowCluster.of(code.main, code.preparation, code.steady)
 
+    def operands_like(self, value: Value | None) -> list[Tensor]:
+        """The operand of that node that has this value, or else all its integers."""
+        operands = [one for one in (self.node.inputs if self.node else []) if one.dtype.is_integer]
+        return [one for one in operands if self._translation.values[one] is value] or operands
+
     def _input(self, number: int, tensor: Tensor, form: Form) -> Value:
         for size in form.shape:
             if isinstance(size, str) and size not in self.symbols:
@@ -181,10 +186,10 @@ class Deferred:
                 return code.number, list(by_elements), list(by_size)
             except (Error, RuntimeError) as error:
                 count = len(by_elements) + len(by_size)
-                if isinstance(error, UndecidedError) and build.node:
+                if isinstance(error, UndecidedError):
                     by_size |= self._sizes_behind(error.sizes, forms, build)
                     if len(by_elements) + len(by_size) == count:
-                        by_elements |= self._inputs_behind(build.node, given)
+                        by_elements |= self._inputs_behind(build.operands_like(error.operand), given)
                 if len(by_elements) + len(by_size) == count:
                     return self._give_up(error), list(by_elements), list(by_size)
 
@@ -222,15 +227,15 @@ class Deferred:
             if matters(name)
         }
 
-    def _inputs_behind(self, node: Node, given: _Given) -> set[int]:
-        """Those that the node's integer operands follow from. Its first is data, unless it has no other."""
+    def _inputs_behind(self, operands: Sequence[Tensor], given: _Given) -> set[int]:
+        """The small integer inputs from whose elements these follow."""
         inside = set(self._cluster.nodes)
 
         def sources(tensor: Tensor) -> list[Tensor]:
             is_computed = tensor.node in inside and tensor.node.op not in ("Shape", "ShapeN", "Size", "Rank")
             return [one for one in tensor.node.inputs if one.dtype.is_integer] if is_computed else []
 
-        found = reached((one for one in node.inputs if one.dtype.is_integer), sources)
+        found = reached(operands, sources)
         return {
             place
             for place, one in enumerate(self._cluster.inputs)

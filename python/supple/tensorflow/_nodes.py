@@ -13,6 +13,7 @@ PartialShape: TypeAlias = list[int | None] | None
 
 LOOPS = ("While", "StatelessWhile")
 BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 ARGUMENT = "_Arg"
 _STALE_WITH_VALUES = ("_read_only_resource_inputs", "_output_shapes")
 _PASSING = ("Identity", "IdentityN", "StopGradient", "PreventGradient", "NoOp")
@@ -40,7 +41,7 @@ class Node:
     """Each is an `AttrValue`."""
     device: str = ""
     bodies: list["Body"] = field(default_factory=list)
-    """A loop's condition and step, or the branches with `then` first. Each branch takes all but the first input."""
+    """A loop's condition and step; branches, `then` first, which lack the first input; or an XLA function."""
     shape: PartialShape = None
     """Of an argument, or of the variable to which that is a handle."""
     variable_dtype: Any = None
@@ -60,7 +61,7 @@ class Node:
         """For a copy of it, since its bodies may take a variable's value where they took its handle."""
         if not self.bodies:
             return self.attrs
-        name, inputs = ("T", self.inputs) if self.op in LOOPS else ("Tin", self.inputs[1:])
+        name, inputs = "T" if self.op in LOOPS else "Tin", self.inputs[self.op in BRANCHES :]
         typed = {name: type_attr(*(tensor.dtype for tensor in inputs), as_list=True)}
         return {name: value for name, value in self.attrs.items() if name not in _STALE_WITH_VALUES} | typed
 

@@ -11,7 +11,7 @@ from supple._adapters.partition import Role, reached
 from supple._adapters.reports import ClusterReport, Fallback, report
 from supple._names import quote
 from supple.tensorflow._clusters import Cluster, Compiled, Deferred, compile_now
-from supple.tensorflow._nodes import BRANCHES, Body, Node
+from supple.tensorflow._nodes import BRANCHES, CALLS, Body, Node
 from supple.tensorflow._survey import Survey
 from supple.tensorflow._translation import is_numeric
 from supple.tensorflow._variables import steady_reads
@@ -22,7 +22,7 @@ def fallback_of(node: Node, reason: str) -> Fallback:
 
 
 def survey_of(body: Body, excluded: Mapping[Node, str], settings: Settings) -> Survey:
-    """A list exists only within its cluster, so TensorFlow keeps the nodes of any that would leave it."""
+    """TensorFlow keeps the nodes of any list or spectrum that would have to leave its cluster."""
     excluded = dict(excluded)
     while True:
         survey = Survey(body, excluded, bool(settings.options.device))
@@ -40,7 +40,7 @@ def survey_of(body: Body, excluded: Mapping[Node, str], settings: Settings) -> S
         }
         if not torn:
             return survey
-        excluded |= dict.fromkeys(torn, "TensorFlow needs its list too")
+        excluded |= dict.fromkeys(torn, "TensorFlow needs its list or its complex numbers too")
 
 
 def _clusters_of(body: Body, survey: Survey) -> list[Cluster]:
@@ -115,7 +115,7 @@ def _working(nodes: Iterable[Node]) -> Iterable[str]:
 def plan_of(body: Body, settings: Settings) -> Plan:
     plan = with_fallback(partial(_attempt, body, settings), settings.strict, "TensorFlow")
     for node in plan.survey.reasons:
-        for inner in node.bodies:
+        for inner in node.bodies if node.op not in CALLS else []:
             for argument, tensor in zip(inner.arguments, node.inputs[node.op in BRANCHES :], strict=True):
                 if tensor.dtype == tf.resource:
                     argument.shape, argument.variable_dtype = tensor.node.shape, tensor.node.variable_dtype

@@ -8,12 +8,11 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from supple._adapters.partition import reached
-from supple.tensorflow._nodes import ARGUMENT, BRANCHES, LOOPS, Body, Node, Tensor, partial_shape
+from supple.tensorflow._nodes import ARGUMENT, BRANCHES, CALLS, LOOPS, Body, Node, Tensor, partial_shape
 
 Library: TypeAlias = Callable[[str], Any]
 """Gives the `FunctionDef` of a name."""
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _BODIES = ("cond", "body", "then_branch", "else_branch")
 _definition_of: Callable[[str], Any] = cache(op_def_registry.get)
 
@@ -126,8 +125,8 @@ class Reader:
         node = Node(
             prefix + definition.name, definition.op, inputs, dtypes, controls, attrs, definition.device
         )
-        if node.op in _CALLS or _definition_of(node.op) is None:
-            self._inline(body, node, self._library(attrs["f"].func.name if node.op in _CALLS else node.op))
+        if node.op in CALLS or _definition_of(node.op) is None:
+            self._inline(body, node, self._library(attrs["f"].func.name if node.op in CALLS else node.op))
         elif node.op in (*LOOPS, *BRANCHES):
             functions = node.attr("branches") or [attrs[name].func for name in _BODIES if name in attrs]
             node.bodies = [self.function(self._library(one.name), f"{node.name}/") for one in functions]
@@ -137,6 +136,9 @@ class Reader:
     def _inline(self, body: Body, call: Node, callee: Any) -> None:
         """The call then only hands on the results, once the callee's effects are over."""
         if is_for_xla(call.attrs) or is_for_xla(callee.attr):
+            # TensorFlow may have no kernel for its nodes, so it is compiled whole or left as it is.
+            if call.op in CALLS:
+                call.bodies = [self.function(callee, f"{call.name}/")]
             return
         start = len(body.nodes)
         call.inputs, targets = self._add_function(body, callee, f"{call.name}/", call.inputs, call.controls)

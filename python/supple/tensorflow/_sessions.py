@@ -59,7 +59,7 @@ def _rewrite(
             kept = {node: operation for node, operation in existing.items() if node.op == operation.type}
             results, effects = Writer(plan.inner, fed, kept).write(plan)
     finally:
-        vars(graph).setdefault("_supple_functions", set()).update(set(graph._functions) - functions)
+        graph._supple_functions = getattr(graph, "_supple_functions", set()) | (set(graph._functions) - functions)
         if was_finalized:
             graph.finalize()
     return _Rewritten(plan, effects, results)
@@ -72,7 +72,7 @@ def _run(session: Any, handle: Any, targets: list[Any], fetches: list[Any], feed
     fed = [reference.deref() for reference in feeds]
     key = repr(settings), *(tuple(one.name for one in group) for group in (fed, targets, fetches))
     with _lock:
-        known = vars(session.graph).setdefault("_supple_calls", {})
+        known = session.graph._supple_calls = getattr(session.graph, "_supple_calls", {})
         if key not in known:
             known[key] = _rewrite(session.graph, fed, targets, fetches, settings)
     # Two fetches may have become one tensor, which a session gives only once.
@@ -84,7 +84,7 @@ def _run(session: Any, handle: Any, targets: list[Any], fetches: list[Any], feed
 
 def _graph_def(graph: Any, *arguments: Any, **keywords: Any) -> Any:
     definition, version = _whole_graph_def(graph, *arguments, **keywords)
-    added = vars(graph).get("_supple_functions")
+    added = getattr(graph, "_supple_functions", None)
     if added is not None:
         for items, is_added in [
             (definition.node, lambda node: node.name.startswith(f"{PREFIX}/")),

@@ -14,7 +14,7 @@ from supple._errors import Error
 from supple._native import Graph, Size, Value
 from supple.tensorflow._nodes import ARGUMENT, Body, Node, PartialShape, Tensor, partial_shape
 from supple.tensorflow._rules import UndecidedError, find_rule
-from supple.tensorflow._translation import Translation, is_numeric
+from supple.tensorflow._translation import Translation, is_internal, is_numeric
 from supple.tensorflow._variables import ACCESSES
 
 _FREE = ("Const", "BroadcastGradientArgs")
@@ -25,7 +25,6 @@ _AUXILIARY = (
     "NoOp",
     "Placeholder",
     "PlaceholderWithDefault",
-    "VariableShape",
 )
 # Their first input is their shape.
 _RANDOM = (
@@ -158,7 +157,7 @@ class Survey(Partition[Node]):
                 find_rule(inner.op) is None, f"Supple has no rule for {'it' if inner is node else inner.op}"
             )
         for tensor in (*node.inputs, *node.outputs):
-            is_own = tensor.dtype == tf.variant and (
+            is_own = is_internal(tensor.dtype) and (
                 tensor.node is node or self.roles[tensor.node] is Role.COMPILED
             )
             is_text = tensor.node.op == "Const" and (node.op == "Assert" or bool(node.bodies))

@@ -20,6 +20,7 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicF
 
 from supple._adapters import fallback
 from supple._adapters.compiling import KEYWORDS
+from supple._adapters.reports import Fallback, report
 from supple.tensorflow import _sessions
 from supple.tensorflow._nodes import Body, partial_shape
 from supple.tensorflow._planning import plan_of
@@ -105,8 +106,12 @@ def _mark_of(function: Any) -> str | None:
 
 def _rewritten(function: Any, options: str, arguments: Sequence[Any]) -> Any:
     definition = function.cached_definition
-    if is_for_xla(definition.attr) or len(arguments) != len(definition.signature.input_arg):
+    if len(arguments) != len(definition.signature.input_arg):
         return None
+    if is_for_xla(definition.attr):
+        fallbacks = [Fallback("PartitionedCall", "it has jit_compile=True", definition.signature.name)]
+        fallback.refuse_if_strict(_settings_of(options), "TensorFlow", fallbacks)
+        return report([], fallbacks)
     body = read_function(definition, arguments)
     plan = plan_of(body, _settings_of(options))
     if plan.is_idle:

@@ -18,6 +18,11 @@ def is_numeric(dtype: Any) -> bool:
     return dtype.base_dtype.name in DTYPES
 
 
+def is_internal(dtype: Any) -> bool:
+    """Lists and spectra, which exist only within a cluster."""
+    return bool(dtype == tf.variant or dtype.is_complex)
+
+
 class Translation:
     """A value is a `Value`, or for what is no tensor of numbers an object that only some rules take."""
 
@@ -34,11 +39,14 @@ class Translation:
             raise UnsupportedError("Supple has no rule for it")
         operands = [self.values[tensor] for tensor in node.inputs]
         for dtype in node.dtypes:
-            is_own = dtype == tf.variant or (dtype == tf.string and node.op == "Const")
+            is_own = is_internal(dtype) or (dtype == tf.string and node.op == "Const")
             refuse_if(not is_numeric(dtype) and not is_own, f"its type is {dtype.name}")
         for tensor, operand in zip(node.inputs, operands, strict=True):
             if not isinstance(operand, (Value, *rule.takes)):
                 raise UnsupportedError(f"it takes a {tensor.dtype.name} tensor from {tensor.node.op}")
+        refuse_if(
+            any(dtype.is_complex for dtype in node.dtypes) and node.op != "RFFT", "its result is complex"
+        )
         self.graph.set_source(encode(f"node {quote(node.name)} ({node.op})", "a name"))
         built = rule.function(Op(self, node), *operands)
         for tensor, value in zip(node.outputs, built if isinstance(built, list) else [built], strict=True):

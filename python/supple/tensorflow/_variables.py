@@ -11,12 +11,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from supple.tensorflow._nodes import ARGUMENT, LOOPS, Body, Node, Tensor, bypass, type_attr
+from supple.tensorflow._nodes import ARGUMENT, BRANCHES, LOOPS, Body, Node, Tensor, bypass, type_attr
 
 READ, ASSIGN = "ReadVariableOp", "AssignVariableOp"
 _UPDATES = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
-ACCESSES = (READ, ASSIGN, *_UPDATES, "VarHandleOp", "VariableV2", "Variable", "VarIsInitializedOp")
-_READS = (READ, "VariableShape")
+# Once TensorFlow has gathered from a variable, each read copies all of it until this op runs.
+_STOP_COPIES = "DisableCopyOnRead"
+_READS = (READ, "VariableShape", _STOP_COPIES)
+_ROW_UPDATES = tuple(f"ResourceScatter{form}{how}" for form in ("", "Nd") for how in ("Update", "Add", "Sub"))
+ACCESSES = (*_READS, ASSIGN, *_UPDATES, *_ROW_UPDATES, "VarHandleOp", "VariableV2", "Variable", "VarIsInitializedOp")
 
 
 @dataclass
@@ -53,7 +56,7 @@ def _takers(body: Body) -> list[tuple[Node, int]]:
 
 
 def _arguments_at(node: Node, place: int) -> list[tuple[Body, Node]]:
-    return [(body, body.arguments[place - (node.op not in LOOPS)]) for body in node.bodies]
+    return [(body, body.arguments[place - (node.op in BRANCHES)]) for body in node.bodies]
 
 
 def _read_type(node: Node, place: int) -> Any:
@@ -62,11 +65,11 @@ def _read_type(node: Node, place: int) -> Any:
     for body, argument in _arguments_at(node, place):
         users = [user for user, at in _takers(body) if user.inputs[at].node is argument]
         returned = [at for at, result in enumerate(body.results) if result.node is argument]
-        if any(user.op != READ for user in users) or returned != [place] * (
+        if any(user.op not in _READS for user in users) or returned != [place] * (
             body is node.bodies[-1] and node.op in LOOPS
         ):
             return None
-        dtypes |= {user.dtypes[0] for user in users}
+        dtypes |= {user.dtypes[0] for user in users if user.op == READ}
     return dtypes.pop() if len(dtypes) == 1 else None
 
 
@@ -79,11 +82,37 @@ def _pass_value(node: Node, place: int, value: Tensor) -> None:
             node.attrs["output_shapes"] = shapes = copy.deepcopy(node.attrs["output_shapes"])
             shapes.list.shape[place].unknown_rank = True
     for body, argument in _arguments_at(node, place):
-        for user, at in _takers(body):
-            if user.inputs[at].node is argument:
-                user.op = "Identity"
-        argument.dtypes, argument.shape = [value.dtype], handle.node.shape
-        bypass(body)
+        argument.shape = handle.node.shape
+        take_value(body, argument, value.dtype)
+
+
+def take_value(body: Body, argument: Node, dtype: Any) -> None:
+    """Makes an argument the value of the variable to which it was a handle, as far as that is only read."""
+    for user, at in _takers(body):
+        if user.inputs[at].node is argument and user.op in _READS:
+            user.op = {READ: "Identity", "VariableShape": "Shape", _STOP_COPIES: "NoOp"}[user.op]
+            user.attrs["T"] = type_attr(dtype)
+    argument.dtypes = [dtype]
+    bypass(body)
+
+
+def _read_before_gathers(body: Body) -> None:
+    nodes, body.nodes = body.nodes, []
+    for node in nodes:
+        if node.op == "ResourceGather":
+            (handle, indices), dtype = node.inputs, node.dtypes[0]
+            stop = Node(f"{node.name}/stop", _STOP_COPIES, [handle], [], node.controls)
+            read = Node(f"{node.name}/table", READ, [handle], [dtype], [stop], {"dtype": type_attr(dtype)})
+            stored = {
+                "dtype": type_attr(tf.int32),
+                "value": tf.compat.v1.AttrValue(tensor=tf.make_tensor_proto(node.attr("batch_dims"))),
+            }
+            axis = Node(f"{node.name}/axis", "Const", [], [tf.int32], attrs=stored)
+            body.nodes += [stop, read, axis]
+            node.op, node.inputs = "GatherV2", [*read.outputs, indices, *axis.outputs]
+            kept = {name: node.attrs[name] for name in ("batch_dims", "Tindices")}
+            node.attrs = {**kept, "Tparams": type_attr(dtype), "Taxis": type_attr(tf.int32)}
+        body.nodes.append(node)
 
 
 class _Forwarding:
@@ -107,7 +136,7 @@ class _Forwarding:
         # An update of a counter that nothing here reads stays atomic.
         elif node.op in (ASSIGN, *_UPDATES) and _identity(node.inputs[0]) in self._read:
             self._update(variables[0], node)
-        else:
+        elif node.op != _STOP_COPIES:
             for place, variable in zip(places, variables, strict=True):
                 self._hand_over(variable, node, place)
         self._body.nodes.append(node)
@@ -163,10 +192,11 @@ def settle_variables(body: Body) -> None:
     for tensors in (body.results, *(node.inputs for node in body.nodes)):
         tensors[:] = [_source_of(one) if one.dtype == tf.resource else one for one in tensors]
     # Two handles that come from elsewhere may be one, and a branch of TensorFlow 1 may not run.
-    makers = {node.inputs[place].node for node, place in _takers(body) if node.op in (*ACCESSES, *_READS)}
+    makers = {node.inputs[place].node for node, place in _takers(body) if node.op in ACCESSES}
     if all(node.op in (ARGUMENT, "VarHandleOp") for node in makers) and not any(
         node.op.endswith("Switch") for node in body.nodes
     ):
+        _read_before_gathers(body)
         _Forwarding(body)
         bypass(body)
 

@@ -9,7 +9,7 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import from_fu
 from tensorflow.python.framework.func_graph import FuncGraph
 
 from supple.tensorflow._clusters import Cluster, Compiled, Deferred
-from supple.tensorflow._nodes import ARGUMENT, LOOPS, Body, Node, Tensor, type_attr
+from supple.tensorflow._nodes import ARGUMENT, CALLS, LOOPS, Body, Node, Tensor, type_attr
 from supple.tensorflow._planning import Plan
 
 PREFIX = "supple_rewritten"
@@ -81,13 +81,16 @@ class Writer:
 
     def _functions(self, node: Node) -> dict[str, Any]:
         """The attributes that name its bodies."""
-        functions = [write_function(body, self._plans.get(body), {}) for body in node.bodies]
+        if node.op in CALLS and node.typed_attrs()["Tin"] == node.attrs["Tin"]:
+            return {}
+        kept = {"_XlaMustCompile": True} if node.op in CALLS else {}
+        functions = [write_function(body, self._plans.get(body), kept) for body in node.bodies]
         for function in functions:
             self._graph._add_function_recursive(function)
         names = [{"name": function.name} for function in functions]
         if node.op.endswith("Case"):
             return {"branches": tf.compat.v1.AttrValue(list={"func": names})}
-        attrs = ("cond", "body") if node.op in LOOPS else ("then_branch", "else_branch")
+        attrs = ("cond", "body") if node.op in LOOPS else ("f",) if node.op in CALLS else ("then_branch", "else_branch")
         return {attr: tf.compat.v1.AttrValue(func=name) for attr, name in zip(attrs, names, strict=False)}
 
     def _cluster(self, cluster: Cluster, members: Sequence[Node], code: Compiled | Deferred) -> None:

@@ -12,6 +12,8 @@ from supple.tensorflow._rules import (  # noqa: F401 (they register)
     random,
     reductions,
     shapes,
+    spectra,
+    systems,
 )
 from supple.tensorflow._rules.registry import Op, UndecidedError, find_rule
 

@@ -1,4 +1,4 @@
-"""Conditionals and assertions."""
+"""Conditionals, calls and assertions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,10 +29,11 @@ def _choose(op: Op, choices: Sequence[tuple[Dim, Body]], arguments: Sequence[Any
         captured = [op.translation.captured(argument, region) for argument in arguments]
         results = _choose(Op(op.translation.within(region), op.node), remaining, captured)
         refuse_if(not all(isinstance(one, Value | Items) for one in results), "a result is not of numbers")
-        sides.append(
-            (region, [one if isinstance(one, Value) else one.stack(region.graph) for one in results])
-        )
-    chosen = ops.branch(op.graph, condition, *sides[0], *sides[1])
+        tensors = [one if isinstance(one, Value) else one.stack(region.graph) for one in results]
+        sides.append((region, [*tensors, region.graph.integer(1)]))
+    *chosen, has_run = ops.branch(op.graph, condition, *sides[0], *sides[1])
+    if any(one.targets for _, one in choices):  # Its assertions hold even if nothing reads its results.
+        ops.read_truth(has_run)
     return [
         Stacked.of(one) if isinstance(like, Items) else one for one, like in zip(chosen, results, strict=True)
     ]
@@ -50,6 +51,12 @@ def _case(op: Op, given: Value, *arguments: Any) -> list[Any]:
     return _choose(
         op, [(Size.is_equal(index, place), body) for place, body in enumerate(op.node.bodies)], arguments
     )
+
+
+@rule("PartitionedCall StatefulPartitionedCall", takes=(Items, str))
+def _call(op: Op, *arguments: Any) -> list[Any]:
+    refuse_if(not op.node.bodies, "it has jit_compile=True")
+    return op.translation.run(op.node.bodies[0], arguments)
 
 
 @rule("Assert", takes=(str,))

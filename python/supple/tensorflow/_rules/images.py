@@ -19,18 +19,12 @@ from supple._adapters.building import (
     stack,
     where,
 )
-from supple._adapters.formulas import is_finite, truncate
+from supple._adapters.formulas import is_finite, round_away, truncate
 from supple._native import Size, Value, ops
 from supple.tensorflow._rules.registry import Op, rule
 
 # TensorFlow looks a cubic kernel's weights up in a table of this many steps.
 _CUBIC_STEPS = 1024
-
-
-def _round(x: Value) -> Value:
-    """Ties go away from zero."""
-    whole = truncate(x)
-    return whole + truncate((x - whole) * 2)
 
 
 def _real(op: Op, size: Dim) -> Value:
@@ -73,7 +67,7 @@ def _resize(op: Op, x: Value, sizes: Sequence[Dim]) -> Value:
     for axis in (2, 1):
         at = _coordinates(op, x.shape[axis], sizes[axis - 1])
         if "Nearest" in op.node.op:
-            x = _tap(x, axis, _round(at) if op["align_corners"] else apply("floor", at))
+            x = _tap(x, axis, round_away(at) if op["align_corners"] else apply("floor", at))
             continue
         x, at = x.to("float32"), at - 0.5 if op["half_pixel_centers"] else at
         if "Bicubic" in op.node.op:
@@ -184,7 +178,7 @@ def _project(op: Op, x: Value, transforms: Value, sizes: Value, fill: Value) -> 
         return low * ops.unsqueeze(first + 1 - at, [-1]) + high * ops.unsqueeze(at - first, [-1])
 
     if op["interpolation"] == "NEAREST":
-        result = pixel(_round(down), _round(across))
+        result = pixel(round_away(down), round_away(across))
     else:
         top, left = apply("floor", down), apply("floor", across)
         lines = [between(pixel(y, left), pixel(y, left + 1), across) for y in (top, top + 1)]

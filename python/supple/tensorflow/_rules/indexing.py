@@ -67,6 +67,7 @@ rule("GatherNd")(lambda op, x, indices: ops.gather(x, _subscripts(op, indices, x
 def _scatter(op: Op, x: Value, indices: Value, updates: Value) -> Value:
     refuse_if(indices.rank < 2 or op["bad_indices_policy"] == "IGNORE", "its indices are of an unusual kind")
     kind = op.node.op.removeprefix("TensorScatter").replace("ScatterNd", "Add")
+    kind = "Max" if x.dtype == "bool" and kind == "Add" else kind
     updates = -updates if kind == "Sub" else updates
     return ops.scatter(x, _subscripts(op, indices, x.shape), updates, 0, _COMBINERS[kind])
 

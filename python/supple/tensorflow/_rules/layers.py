@@ -26,7 +26,6 @@ def _product(op: Op, a: Value, b: Value) -> Value:
 
 
 rule("Einsum")(lambda op, *operands: ops.einsum(op["equation"], list(map(widen, operands))))
-rule("MatrixDeterminant")(lambda op, x: ops.determinant(x))
 
 
 def _channel_axis(op: Op, rank: int) -> int:

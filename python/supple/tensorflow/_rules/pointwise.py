@@ -6,8 +6,6 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-import tensorflow as tf
-
 from supple._adapters import formulas
 from supple._adapters.building import apply, clamp, equal, filled, is_float, less, refuse_if, where, widen
 from supple._adapters.formulas import negation, rounding, scalar_op
@@ -39,7 +37,7 @@ def _power(x: Value, y: Value) -> Value:
 
 
 def _shift(name: str) -> Callable[[Value, Value], Value]:
-    return lambda x, y: apply(name, x, clamp(y, 0, int(x.dtype.rpartition("t")[2]) - 1))
+    return lambda x, y: apply(name, x, clamp(y, 0, formulas.bits_in(x.dtype) - 1))
 
 
 def _elu(x: Value) -> Value:
@@ -122,9 +120,6 @@ _GRADIENTS: dict[str, Callable[[Value, Value], Value]] = {
 def _register(names: str, formula: Callable[..., Value], is_alike: bool) -> None:
     @rule(names)
     def build(op: Op, *operands: Value) -> Value:
-        refuse_if(
-            op["incompatible_shape_error"] is False, "it compares tensors whose shapes may not broadcast"
-        )
         if is_alike:
             op.require_shape(operands[1], operands[0].shape)
         return formula(*map(widen, operands))
@@ -161,20 +156,7 @@ def _cast(op: Op, x: Value) -> Value:
     return x
 
 
-@rule("Bitcast")
-def _bitcast(op: Op, x: Value) -> Value:
-    old, new = tf.as_dtype(x.dtype).size, op.node.dtypes[0].size
-    if old == new:
-        return ops.bitcast(x, op.dtype)
-    # The parts of a wide element lie along a last axis, the least significant first.
-    wide, narrow = (f"uint{8 * size}" for size in sorted([old, new], reverse=True))
-    shifts = (op.graph.iota(max(old, new) // min(old, new)) * (8 * min(old, new))).to(wide)
-    if old > new:
-        parts = apply("shift_right", ops.unsqueeze(ops.bitcast(x, wide), [-1]), shifts)
-        return ops.bitcast(parts.to(narrow), op.dtype)
-    x = op.require_shape(x, [*x.shape[:-1], *shifts.shape])
-    parts = apply("shift_left", ops.bitcast(x, narrow).to(wide), shifts)
-    return ops.bitcast(ops.squeeze(ops.reduce("add", parts, [-1]), [-1]), op.dtype)
+rule("Bitcast")(lambda op, x: formulas.reinterpret(x, op.dtype))
 
 
 @rule("Select")

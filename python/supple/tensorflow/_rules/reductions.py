@@ -56,7 +56,9 @@ def _sum(op: Op, x: Value, axes: Value | Stretched) -> Value:
     if isinstance(axes, Value):
         return _reduce(op, _by("add"), x, axes)
     refuse_if(not isinstance(x, Value) or not axes.may_keep_axes(op.node), "only a call can tell its rank")
-    return ops.sum_to(op.require_shape(x, axes.whole), axes.part)
+    # The shapes may be those of a batch of matrices.
+    rest = x.shape[len(axes.whole) :]
+    return ops.sum_to(op.require_shape(x, [*axes.whole, *rest]), [*axes.part, *rest])
 
 
 @rule("ArgMax ArgMin")

@@ -25,11 +25,11 @@ class Rule(NamedTuple):
 
 
 class UndecidedError(UnsupportedError):
-    """Only a call can tell a rank, an axis or the like: by these sizes, or else by the elements of a tensor."""
+    """Only a call can tell a rank, an axis or the like: by these sizes, or by the elements of `operand`."""
 
-    def __init__(self, message: str, sizes: Sequence[Dim] = ()) -> None:
+    def __init__(self, message: str, sizes: Sequence[Dim] = (), operand: Value | None = None) -> None:
         super().__init__(message)
-        self.sizes = sizes
+        self.sizes, self.operand = sizes, operand
 
 
 _RULES: dict[str, Rule] = {}
@@ -92,12 +92,15 @@ class Op:
         """The elements of a tensor that decides a rank or an axis."""
         elements = self.known(x)
         if elements is None:
-            raise UndecidedError("only a call can tell a rank or an axis")
+            raise UndecidedError("only a call can tell a rank or an axis", operand=x)
         refuse_if(not all(isinstance(one, int) for one in elements), "a size decides a rank or an axis")
         return [one for one in elements if isinstance(one, int)]
 
     def integer(self, x: Value) -> int:
-        return self.integers(ops.reshape(x, []))[0]
+        elements = self.integers(x)
+        if len(elements) != 1:
+            raise ModelError(f"an axis must be one integer, not {len(elements)}")
+        return elements[0]
 
     def axis(self, x: Value | int, rank: int) -> int:
         """Counted from the start."""

@@ -166,7 +166,8 @@ def _difference(op: Op, x: Value, others: Value) -> list[Value]:
 def _stitch(op: Op, *operands: Value) -> Value:
     """Gradients use it on shapes."""
     indices, parts = operands[: op["N"]], operands[op["N"] :]
-    refuse_if(any(op.known(one) is None for one in indices), "its indices are data")
+    is_small = not is_float(op.dtype) and all(isinstance(size, int) for one in indices for size in one.shape)
+    refuse_if(any(op.known(one) is None for one in indices) and not is_small, "its indices are data")
     places = [place for one in indices for place in op.integers(one)]
     latest = {place: row for row, place in enumerate(places)}
     if sorted(latest) != list(range(len(latest))):

@@ -1,0 +1,81 @@
+"""What tracing assumes of symbolic sizes, beyond what the user has stated.
+
+JAX answers `n == 1` with False, which is silently wrong for one size, and cannot tell that `table[:n]` has `n` rows.
+Both kinds of question are noted here. The first becomes a guard; the second, if tracing fails over it, a constraint.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from jax._src.export import shape_poly
+from jax.errors import InconclusiveDimensionOperation
+from jax.export import is_symbolic_dim
+
+_Expression = shape_poly._DimExpr
+_is_equal, _from_operation, _is_at_least = (
+    _Expression.__eq__,
+    _Expression._from_operation,
+    shape_poly._geq_decision,
+)
+
+
+@dataclass
+class Questions:
+    nonzero: list[Any] = field(default_factory=list)
+    """The differences of the sizes that the user's code took as unequal."""
+    open_signs: list[tuple[str, Any]] = field(default_factory=list)
+    """Differences whose sign JAX could not tell, each after the text by which an error would mention it."""
+
+
+_questions: ContextVar[Questions | None] = ContextVar("questions", default=None)
+
+
+def _noting_equal(size: Any, other: Any) -> bool:
+    answer = bool(_is_equal(size, other))
+    if not answer and (questions := _questions.get()) and (isinstance(other, int) or is_symbolic_dim(other)):
+        frame: Any = sys._getframe(1)
+        frame = frame.f_back if frame.f_code.co_name == "__ne__" else frame
+        is_comparable = getattr(other, "scope", size.scope) is size.scope
+        if is_comparable and not frame.f_globals.get("__name__", "").startswith(("jax.", "supple.")):
+            questions.nonzero.append(size - other)
+    return answer
+
+
+def _noting_operation(operation: str, *operands: Any, scope: Any) -> Any:
+    result = _from_operation(operation, *operands, scope=scope)
+    if operation in ("min", "max") and (questions := _questions.get()):
+        questions.open_signs.append((str(result), _slack(operation, *operands)))
+    return result
+
+
+def _slack(operation: str, first: Any, second: Any) -> Any:
+    """A number goes first in a minimum, so that a size which equals a bound counts as within it."""
+    return second - first if is_symbolic_dim(first) == (operation == "min") else first - second
+
+
+def _noting_at_least(first: Any, second: Any, describe: Any) -> bool:
+    try:
+        return bool(_is_at_least(first, second, describe))
+    except InconclusiveDimensionOperation:
+        if questions := _questions.get():
+            questions.open_signs.append((describe(), first - second))
+        raise
+
+
+@contextmanager
+def noting_questions() -> Iterator[Questions]:
+    _Expression.__eq__, _Expression._from_operation = _noting_equal, staticmethod(_noting_operation)
+    shape_poly._geq_decision = _noting_at_least
+    token = _questions.set(questions := Questions())
+    try:
+        yield questions
+    finally:
+        _questions.reset(token)
+
+
+def is_tracing() -> bool:
+    return _questions.get() is not None
