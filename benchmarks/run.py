@@ -5,6 +5,7 @@ It rewrites its own rows in the table of goals too.
 """
 
 import argparse
+import importlib
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -25,16 +26,9 @@ from benchmarks.subgraph_models import SUBGRAPHS
 from benchmarks.subgraphs import measure_subgraphs
 
 
-def _measure_pytorch(settings: Settings) -> Report:
-    from benchmarks.pytorch import measure_pytorch
-
-    return measure_pytorch(settings)
-
-
-def _measure_training(settings: Settings) -> Report:
-    from benchmarks.training import measure_training
-
-    return measure_training(settings)
+def _on_demand(module: str, function: str) -> Callable[[Settings], Report]:
+    """For a part that imports a framework."""
+    return lambda settings: getattr(importlib.import_module(f"benchmarks.{module}"), function)(settings)
 
 
 _PARTS: dict[str, Callable[[Settings], Report]] = {
@@ -49,8 +43,10 @@ _PARTS: dict[str, Callable[[Settings], Report]] = {
     # Last, so that PyTorch is not in the process while the others run.
     "subgraphs": measure_subgraphs,
     "kernels": measure_kernels,
-    "pytorch": _measure_pytorch,
-    "training": _measure_training,
+    "pytorch": _on_demand("pytorch", "measure_pytorch"),
+    "training": _on_demand("training", "measure_training"),
+    "jax": _on_demand("jax_plugin", "measure_jax"),
+    "tensorflow": _on_demand("tensorflow_plugin", "measure_tensorflow"),
 }
 _ROW_KEYS = {
     "speed": [row.key for row in ROWS],

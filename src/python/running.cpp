@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "driver/targets.h"
 #include "python/bindings.h"
+#include "python/preparation.h"
 #include "runtime/state.h"
 #include "tools/reports.h"
 
@@ -60,6 +61,18 @@ nb::list run(const Variant& variant, State* state, const StopFlag* stop, const n
   }
   if (!devices.empty()) return run_on_device(model, state, stop, inputs, devices);
   return to_arrays(run_tensors(model, state, stop, inputs));
+}
+
+nb::list prepare(const Variant& variant, const nb::args& values) {
+  std::vector<Loan> loans(values.size());
+  std::vector<Tensor> inputs;
+  for (size_t i = 0; i < values.size(); ++i) inputs.push_back(borrow(values[i], "a weight", loans[i]));
+  std::vector<Tensor> results;
+  {
+    const LongWork work;
+    results = run_preparation(variant.module.model(), inputs);
+  }
+  return to_arrays(results);
 }
 
 /// Each input is its name, whether it is a sequence, and a list of its arrays or None.
@@ -191,6 +204,7 @@ nb::class_<Variant> bind_running(nb::module_& module) {
            [](const Variant& variant, const Call& call) { return variant.boundary.admits(call.arguments); })
       .def("new_state", &new_state, nb::rv_policy::take_ownership)
       .def("run", &run, nb::arg("state").none(), nb::arg("stop").none(), nb::arg("values"))
+      .def("prepare", &prepare)
       .def("run_call", &run_call, nb::arg("call"), nb::arg("stop").none());
 }
 

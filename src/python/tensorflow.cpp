@@ -11,6 +11,7 @@
 #include "graph/symbolic.h"
 #include "python/bindings.h"
 #include "python/casters.h"
+#include "python/preparation.h"
 #include "python/tensorflow_api.h"
 
 namespace supple::python {
@@ -191,7 +192,7 @@ class Cluster {
     if (prepared_.size() == kMostPrepared) prepared_.erase(prepared_.begin());
     std::vector<Tensor> inputs;
     for (const Operand& source : fresh->sources) inputs.push_back(Tensor::of(source.view()));
-    fresh->results = preparation_->model().run(inputs);
+    fresh->results = run_preparation(preparation_->model(), inputs);
     return prepared_.emplace_back(fresh);
   }
 

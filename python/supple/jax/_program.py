@@ -92,7 +92,7 @@ class _Preparation:
             reference() is weight for reference, weight in zip(references, weights, strict=True)
         ):
             return results
-        results = self._code.run(None, None, *weights)
+        results = self._code.prepare(*weights)
         if not any(isinstance(weight, np.ndarray) for weight in weights):
             self._latest = list(map(weakref.ref, weights)), results
         return results

@@ -43,6 +43,11 @@ def _kind(leaf: Any) -> Hashable:
     return repr(leaf) if isinstance(leaf, bool | int | float | complex | str | bytes | None) else _Held(leaf)
 
 
+def _composite_type(leaf: Any) -> Any:
+    """A ragged or sparse tensor is put together again with the sizes that its type states."""
+    return None if isinstance(leaf, tf.Variable) else getattr(leaf, "_type_spec", None)
+
+
 def _leaves(structure: Any) -> list[Any]:
     """Ragged and sparse tensors are taken apart, and variables are not."""
     return [
@@ -123,11 +128,7 @@ class Function:
             for one in _leaves(call)
         ]
         tensors = list(filter(_is_data, leaves))
-        layout = repr(
-            tf.nest.map_structure(
-                lambda leaf: isinstance(leaf, tf.__internal__.CompositeTensor) and type(leaf), call
-            )
-        )
+        layout = repr(tf.nest.map_structure(_composite_type, call))
         with self._lock:
             traces = self._traces.setdefault((layout, *map(_kind, leaves)), [])
             trace = next((one for one in traces if _fits(one.shapes, tensors)), None)
