@@ -11,12 +11,38 @@
 namespace supple::ops {
 namespace {
 
+/// The magnitudes in the rows from `first` on, and -1 above them.
+Value magnitudes_below(Value matrix, const Dim& first) {
+  const Value rows = positions(matrix.graph(), matrix.shape(), 1);
+  return where(less(rows, size_like(rows, first)), -1, abs(matrix));
+}
+
+/// Exchanges a column that has no pivot with the later one that has the greatest, and negates it. That keeps
+/// the determinant, and leaves any zero pivot for last, where the elimination's gradient is the cofactors.
+Value with_pivot(Value matrix, const Dim& number) {
+  const auto lacks_pivot = [&](Value own) {
+    return equal(reduce_max(magnitudes_below(narrow(own, 2, number, 1), number), {1}), 0);
+  };
+  Region exchanged(matrix.graph());
+  Region kept(matrix.graph());
+  const Value own = exchanged.capture(matrix);
+  const Value columns = positions(exchanged.graph(), own.shape(), 2);
+  const Value current = size_like(columns, number);
+  const Value sizes = where(less(columns, current), -1, reduce_max(magnitudes_below(own, number), {1}));
+  const Value chosen = where(lacks_pivot(own), arg_extreme(ScalarOp::Max, sizes, 2, Tie::First), current);
+  const Value moved = gather_elements(own, broadcast_to(chosen, {own.size(0), own.size(1), 1}), 2);
+  const Value result =
+      where(equal(columns, current), moved, where(equal(columns, chosen), -narrow(own, 2, number, 1), own));
+  const Dim is_needed = read_truth(reduce_max(lacks_pivot(matrix), {0}));
+  return branch(matrix.graph(), is_needed, exchanged, {result}, kept, {kept.capture(matrix)})[0];
+}
+
 /// Clears one column of [batch, n, n] below the diagonal, and multiplies the determinants by its pivots.
 Step eliminate(Region& region, const Dim& number, const std::vector<Value>& carried) {
-  const Value matrix = carried[0];
+  const Value matrix = with_pivot(carried[0], number);
   const Value rows = positions(region.graph(), matrix.shape(), 1);
   const Value diagonal = size_like(rows, number);
-  const Value candidates = where(less(rows, diagonal), -1, abs(narrow(matrix, 2, number, 1)));
+  const Value candidates = magnitudes_below(narrow(matrix, 2, number, 1), number);
   const Value chosen = arg_extreme(ScalarOp::Max, candidates, 1, Tie::First);
   const Value pivot_row = gather_nd(matrix, chosen, 1);
   const Value pivot = narrow(pivot_row, 2, number, 1);

@@ -170,3 +170,18 @@ def test_a_kernels_gradient_inside_torch_compile(backend):
     compiled = torch.compile(function, backend=backend, fullgraph=True, **options)
     inputs = operands()
     torch.testing.assert_close(*(torch.autograd.grad(each(*inputs), inputs) for each in (compiled, function)))
+
+
+def test_the_gradient_of_a_singular_matrix_is_its_cofactors():
+    matrices = np.float64(
+        [
+            [[0, 1, 2], [0, 3, 4], [0, 5, 7]],
+            [[1, 2, 3], [2, 4, 5], [4, 8, 1]],
+            [[1, 2, 4], [2, 4, 8], [1, 2, 4]],
+            [[2, 1, 3], [0, 4, 5], [1, 7, 1]],
+        ]
+    )
+    model = from_text("g (double[n, 3, 3] x) => (double[n] y) { y = Det(x) }")
+    cofactors = np.cross(np.roll(matrices, -1, 1), np.roll(matrices, -2, 1))
+    np.testing.assert_allclose(supple.compile(model)(matrices), np.linalg.det(matrices), atol=1e-12)
+    np.testing.assert_allclose(supple.grad(model)(matrices, np.ones(4)), cofactors, atol=1e-12)
