@@ -31,9 +31,13 @@ def encoder_weights(depth: int = 12, width: int = 768) -> dict[str, Any]:
     def table(*shape: int) -> Any:
         return jnp.asarray(random.standard_normal(shape, np.float32) / 10)
 
-    sizes = dict.fromkeys(["query", "key", "value", "out"], (width, width)) | {"up": (width, 4 * width), "down": (4 * width, width)}
+    sizes = dict.fromkeys(["query", "key", "value", "out"], (width, width)) | {
+        "up": (width, 4 * width),
+        "down": (4 * width, width),
+    }
     blocks = [
-        {name: _dense_weights(random, *size) for name, size in sizes.items()} | {"norms": table(2, 2, width)} for _ in range(depth)
+        {name: _dense_weights(random, *size) for name, size in sizes.items()} | {"norms": table(2, 2, width)}
+        for _ in range(depth)
     ]
     return {"tokens": table(VOCABULARY, width), "positions": table(512, width), "blocks": blocks}
 
@@ -41,7 +45,9 @@ def encoder_weights(depth: int = 12, width: int = 768) -> dict[str, Any]:
 def encoder(weights: dict[str, Any], tokens: Any) -> Any:
     x = weights["tokens"][tokens] + weights["positions"][: tokens.shape[1]]
     for block in weights["blocks"]:
-        query, key, value = (_dense(block[name], x).reshape(*tokens.shape, -1, _HEAD) for name in ("query", "key", "value"))
+        query, key, value = (
+            _dense(block[name], x).reshape(*tokens.shape, -1, _HEAD) for name in ("query", "key", "value")
+        )
         attention = jax.nn.softmax(jnp.einsum("bqhd,bkhd->bhqk", query, key) / _HEAD**0.5)
         mixed = jnp.einsum("bhqk,bkhd->bqhd", attention, value).reshape(x.shape)
         x = _norm(block["norms"][0], x + _dense(block["out"], mixed))
@@ -65,5 +71,7 @@ def digit_step(state: tuple[Any, ...], images: Any, labels: Any) -> tuple[tuple[
     means = jax.tree.map(lambda mean, gradient: 0.9 * mean + 0.1 * gradient, means, gradients)
     squares = jax.tree.map(lambda square, gradient: 0.999 * square + 0.001 * gradient**2, squares, gradients)
     rate = 1e-3 * jnp.sqrt(1 - 0.999 ** (steps + 1)) / (1 - 0.9 ** (steps + 1))
-    weights = jax.tree.map(lambda weight, mean, square: weight - rate * mean / (jnp.sqrt(square) + 1e-8), weights, means, squares)
+    weights = jax.tree.map(
+        lambda weight, mean, square: weight - rate * mean / (jnp.sqrt(square) + 1e-8), weights, means, squares
+    )
     return (weights, means, squares, steps + 1), loss

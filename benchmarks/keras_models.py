@@ -32,7 +32,9 @@ def encoder(depth: int = 12, width: int = 768, heads: int = 12) -> keras.Model:
 
 def lstm_classifier() -> keras.Model:
     tokens = keras.Input([None], dtype="int32")
-    return keras.Sequential([tokens, layers.Embedding(VOCABULARY, 128), layers.LSTM(256), layers.Dense(4, "softmax")])
+    return keras.Sequential(
+        [tokens, layers.Embedding(VOCABULARY, 128), layers.LSTM(256), layers.Dense(4, "softmax")]
+    )
 
 
 def digit_network() -> keras.Model:

@@ -9,9 +9,9 @@ from typing import Any
 
 import keras
 import numpy as np
+import supple.tensorflow
 import tensorflow as tf
 
-import supple.tensorflow
 from benchmarks import keras_models
 from benchmarks.document import markdown_table
 from benchmarks.keras_models import NETWORKS, Network, seeded
@@ -99,11 +99,17 @@ def _measure_fit(rounds: int) -> dict[str, list[float]]:
 def measure_tensorflow(settings: Settings) -> Report:
     """TensorFlow and Supple each use every core."""
     rows = [_measure_network(network, settings.rounds) for network in NETWORKS.values()]
-    rows.append(_row(f"`fit` of 784-128-10 with Adam, a step of {_BATCH}", steps := _measure_fit(settings.rounds)))
+    rows.append(
+        _row(f"`fit` of 784-128-10 with Adam, a step of {_BATCH}", steps := _measure_fit(settings.rounds))
+    )
     first, again = _measure_stream()
     heading = ["Supple", *_PEERS, *(f"speed / {peer}" for peer in _PEERS)]
     stream = [
-        [title, *(f"{one:.1f}" for one in totals.values()), *(f"{totals[peer] / totals['Supple']:.2f}x" for peer in _PEERS)]
+        [
+            title,
+            *(f"{one:.1f}" for one in totals.values()),
+            *(f"{totals[peer] / totals['Supple']:.2f}x" for peer in _PEERS),
+        ]
         for title, totals in [("in all, with tracing and compiling", first), ("steady state", again)]
     ]
     goals = [

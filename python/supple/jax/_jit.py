@@ -119,7 +119,7 @@ class Function:
             for place in self._static_places
             if -len(arguments) <= place < len(arguments)
         ]
-        static = [(place, arguments[place]) for place in places]
+        static: list[tuple[int | str, Any]] = [(place, arguments[place]) for place in places]
         static += [(name, keywords[name]) for name in self._static_names if name in keywords]
         if unhashable := [key for key, value in static if not isinstance(value, Hashable)]:
             raise InputError(f"the static argument {unhashable[0]!r} is not hashable")

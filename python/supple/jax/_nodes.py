@@ -35,6 +35,8 @@ class Slot:
 class Node:
     equation: Any
     inputs: list[Slot]
+    callers: tuple[Any, ...]
+    """The equations of the calls that it lay within, the innermost first."""
     outputs: list[Slot] = field(default_factory=list)
 
     @property
@@ -47,7 +49,8 @@ class Node:
 
     @property
     def source(self) -> str:
-        return str(source_info_util.summarize(self.equation.source_info))
+        lines = (source_info_util.summarize(one.source_info) for one in (self.equation, *self.callers))
+        return str(next(filter(None, lines), ""))
 
 
 class Body:
@@ -55,7 +58,7 @@ class Body:
         """It may be closed or not."""
         self.nodes: list[Node] = []
         self.arguments = [Slot(variable.aval) for variable in _opened(jaxpr)[0].invars]
-        self.results = self._inline(jaxpr, self.arguments)
+        self.results = self._inline(jaxpr, self.arguments, ())
         roots = [
             *(slot.node for slot in self.results if slot.node),
             *(one for one in self.nodes if one.equation.effects),
@@ -63,7 +66,7 @@ class Body:
         live = reached(roots, lambda node: node.operands)
         self.nodes = [node for node in self.nodes if node in live]
 
-    def _inline(self, given: Any, arguments: Sequence[Slot]) -> list[Slot]:
+    def _inline(self, given: Any, arguments: Sequence[Slot], callers: tuple[Any, ...]) -> list[Slot]:
         jaxpr, constants = _opened(given)
         slots = dict(zip(jaxpr.invars, arguments, strict=True))
         slots |= {
@@ -76,9 +79,9 @@ class Body:
         for equation in jaxpr.eqns:
             inputs = list(map(read, equation.invars))
             if callee := _CALLS.get(equation.primitive.name):
-                outputs = self._inline(equation.params[callee], inputs)
+                outputs = self._inline(equation.params[callee], inputs, (equation, *callers))
             else:
-                self.nodes.append(node := Node(equation, inputs))
+                self.nodes.append(node := Node(equation, inputs, callers))
                 outputs = node.outputs = [Slot(variable.aval, node) for variable in equation.outvars]
             slots |= zip(equation.outvars, outputs, strict=True)
         return list(map(read, jaxpr.outvars))

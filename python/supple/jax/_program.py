@@ -14,7 +14,7 @@ from supple._adapters.fallback import Settings, building, refuse_if_strict, with
 from supple._adapters.partition import Partition, Role
 from supple._adapters.reports import ClusterReport, Fallback, report
 from supple._errors import Error
-from supple._native import Graph, Size, Value
+from supple._native import Graph, Size, Value, Variant
 from supple._options import Options
 from supple.jax._arrays import layout_of, numbers_of, receiver
 from supple.jax._fallback import Numbers, Runner, value_in
@@ -82,7 +82,7 @@ class _Cluster:
 class _Preparation:
     """JAX's arrays never change, so the same objects need no new packing."""
 
-    def __init__(self, code: Any) -> None:
+    def __init__(self, code: Variant) -> None:
         self._code = code
         self._latest: tuple[list[weakref.ref[Any]], list[Any]] = [], []
 

@@ -73,11 +73,12 @@ def _openings(tensors: Sequence[Any]) -> Iterator[_Shapes]:
     """Ever fewer open sizes: all; all but the features; the batch; none."""
     shapes = [partial_shape(tensor.shape) for tensor in tensors]
     if tf.executing_eagerly():
-        for is_open in (
+        tests: list[Callable[[Any, int], bool]] = [
             lambda tensor, axis: True,
             lambda tensor, axis: axis == 0 or axis < tensor.shape.rank - 1 or not tensor.dtype.is_floating,
             lambda tensor, axis: axis == 0,
-        ):
+        ]
+        for is_open in tests:
             yield [
                 [None if is_open(tensor, axis) else size for axis, size in enumerate(shape or [])]
                 for tensor, shape in zip(tensors, shapes, strict=True)

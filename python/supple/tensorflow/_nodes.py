@@ -67,8 +67,9 @@ class Node:
 
     def attr(self, name: str) -> Any:
         """As Python's value, or None if it has none."""
-        value = self.attrs.get(name)
-        kind = value and value.WhichOneof("value")
+        if (value := self.attrs.get(name)) is None:
+            return None
+        kind = value.WhichOneof("value")
         if kind == "list":
             return next((list(items) for _, items in value.list.ListFields()), [])
         found = getattr(value, kind) if kind else None

@@ -20,7 +20,8 @@ from supple.tensorflow._writing import PREFIX, Writer
 
 _settings: Settings | None = None
 _lock = threading.RLock()
-_run_as_built, _whole_graph_def = BaseSession._do_run, tf.Graph._as_graph_def
+_run_as_built: Any = BaseSession._do_run
+_whole_graph_def: Any = tf.Graph._as_graph_def
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def _rewrite(
             kept = {node: operation for node, operation in existing.items() if node.op == operation.type}
             results, effects = Writer(plan.inner, fed, kept).write(plan)
     finally:
-        graph._supple_functions = getattr(graph, "_supple_functions", set()) | (set(graph._functions) - functions)
+        graph._supple_functions = getattr(graph, "_supple_functions", set()) | (
+            set(graph._functions) - functions
+        )
         if was_finalized:
             graph.finalize()
     return _Rewritten(plan, effects, results)

@@ -61,7 +61,9 @@ def _trace_keras(model: Any, options: Options) -> _Traced:
     structure = getattr(model, "_functional", model).input
     call = tf.function(lambda *tensors: model(tf.nest.pack_sequence_as(structure, tensors), training=False))
     concrete, names = call.get_concrete_function(*specs), getattr(model, "output_names", [])
-    is_named = isinstance(concrete.structured_outputs, list | tuple) and len(set(names)) == len(concrete.outputs)
+    is_named = isinstance(concrete.structured_outputs, list | tuple) and len(set(names)) == len(
+        concrete.outputs
+    )
     return _Traced(concrete, model, shares_batch=True, output_names=names if is_named else ())
 
 

@@ -173,7 +173,7 @@ class Survey(Partition[Node]):
         translation = self._translation
         for tensor, inferred in zip(node.outputs, self._inference.shapes_of(node), strict=True):
             name = f"n{len(self.roles)}_{tensor.position}"
-            shape = inferred and [
+            shape = None if inferred is None else [
                 Size.symbol(f"{name}_{axis}") if size is None else size for axis, size in enumerate(inferred)
             ]
             if node.op in _RANDOM and isinstance(given := translation.values.get(node.inputs[0]), Value):

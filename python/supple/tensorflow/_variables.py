@@ -19,7 +19,16 @@ _UPDATES = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
 _STOP_COPIES = "DisableCopyOnRead"
 _READS = (READ, "VariableShape", _STOP_COPIES)
 _ROW_UPDATES = tuple(f"ResourceScatter{form}{how}" for form in ("", "Nd") for how in ("Update", "Add", "Sub"))
-ACCESSES = (*_READS, ASSIGN, *_UPDATES, *_ROW_UPDATES, "VarHandleOp", "VariableV2", "Variable", "VarIsInitializedOp")
+ACCESSES = (
+    *_READS,
+    ASSIGN,
+    *_UPDATES,
+    *_ROW_UPDATES,
+    "VarHandleOp",
+    "VariableV2",
+    "Variable",
+    "VarIsInitializedOp",
+)
 
 
 @dataclass

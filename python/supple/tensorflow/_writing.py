@@ -90,7 +90,13 @@ class Writer:
         names = [{"name": function.name} for function in functions]
         if node.op.endswith("Case"):
             return {"branches": tf.compat.v1.AttrValue(list={"func": names})}
-        attrs = ("cond", "body") if node.op in LOOPS else ("f",) if node.op in CALLS else ("then_branch", "else_branch")
+        attrs = (
+            ("cond", "body")
+            if node.op in LOOPS
+            else ("f",)
+            if node.op in CALLS
+            else ("then_branch", "else_branch")
+        )
         return {attr: tf.compat.v1.AttrValue(func=name) for attr, name in zip(attrs, names, strict=False)}
 
     def _cluster(self, cluster: Cluster, members: Sequence[Node], code: Compiled | Deferred) -> None:

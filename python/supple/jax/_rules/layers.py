@@ -59,11 +59,11 @@ def _convolve(op: Op, x: Value, weight: Value) -> Value:
         weight = ops.reshape(by_channel, [groups * channels, filters // groups, *window])
         for axis in range(2, weight.rank):
             weight = ops.flip(weight, axis)
-        cuts = (
+        cut_before, cut_after = (
             [(taps - 1) * gap - amount for taps, gap, amount in zip(window, gaps, side, strict=True)]
             for side in (before, after)
         )
-        result = ops.transposed_conv(x, weight, groups, Windows(window, steps, gaps, *cuts, False))
+        result = ops.transposed_conv(x, weight, groups, Windows(window, steps, gaps, cut_before, cut_after, False))
     else:
         x = spread(x, [1, 1, *steps], x.like(0))
         result = ops.conv(x, weight, groups, Windows(window, strides, gaps, before, after, False))
@@ -91,8 +91,8 @@ def _selected(op: Op, x: Value) -> Value:
     name = op["select_prim"].name
     refuse_if(name not in ("ge", "le") or not is_float(x.dtype), "it selects neither a maximum nor a minimum")
     refuse_if(set(op["base_dilation"] or []) - {1}, "it spreads its operand")
-    gaps = op["window_dilation"] or [1] * x.rank
-    windows = Windows(op.sizes("window_dimensions"), op["window_strides"], gaps, *op.padding()[:2], False)
+    gaps, (before, after) = op["window_dilation"] or [1] * x.rank, op.padding()
+    windows = Windows(op.sizes("window_dimensions"), op["window_strides"], gaps, before, after, False)
     return ops.squeeze(
         ops.max_pool_positions(ops.unsqueeze(x if name == "ge" else -x, [0, 1]), windows), [0, 1]
     )

@@ -100,7 +100,7 @@ def _squeeze(op: Op, x: Value) -> Value:
 def _ensure_shape(op: Op, x: Value) -> Value:
     if (shape := partial_shape(op["shape"])) is None:
         return x
-    own = [*x.shape, *shape][: len(shape)]
+    own = [*x.shape, *[0] * len(shape)][: len(shape)]
     return op.require_shape(
         x, [given if size is None else size for size, given in zip(shape, own, strict=True)]
     )
