@@ -1,4 +1,4 @@
-"""Keras models with seeded weights, for the benchmarks and the tests. Importing this module imports TensorFlow."""
+"""Keras models with seeded weights, for the benchmarks and the tests. This module imports TensorFlow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -73,10 +73,11 @@ each(special, "erf erfc expit ndtr log_ndtr logsumexp gammaln digamma", "f n,7")
 each(special, "erf erfc erfinv gammaln", "s n,7")
 each(special, "erfinv", "u n,50")
 each(special, "xlogy xlog1py rel_entr betaln", "p n,7", "p n,7")
-for _name in (
-    "relu relu6 sigmoid softplus sparse_plus sparse_sigmoid soft_sign silu log_sigmoid leaky_relu hard_sigmoid "
-    "hard_silu hard_tanh elu celu selu gelu glu squareplus mish softmax log_softmax standardize logsumexp"
-).split():
+_ACTIVATIONS = (
+    "relu relu6 sigmoid softplus sparse_plus sparse_sigmoid soft_sign silu log_sigmoid leaky_relu hard_silu "
+    "hard_sigmoid hard_tanh elu celu selu gelu glu squareplus mish softmax log_softmax standardize logsumexp"
+)
+for _name in _ACTIVATIONS.split():
     case(f"nn.{_name}", "f n,6")(with_gradient(getattr(nn, _name)))
 
 case("exact gelu", "f n,6")(with_gradient(lambda x: nn.gelu(x, approximate=False)))

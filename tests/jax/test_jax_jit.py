@@ -99,7 +99,12 @@ def test_types_are_those_of_jax():
 
 def test_special_functions_keep_their_precision():
     x = np.linspace(-25.3, 25.3, 1001)
-    for name, points in [("erfc", x), ("erfinv", np.tanh(x / 2)), ("gammaln", x[:500] * 3), ("digamma", np.exp(x))]:
+    for name, points in [
+        ("erfc", x),
+        ("erfinv", np.tanh(x / 2)),
+        ("gammaln", x[:500] * 3),
+        ("digamma", np.exp(x)),
+    ]:
         function, exact = jit(getattr(jax.scipy.special, name), strict=True), getattr(scipy.special, name)
         with jax.enable_x64():
             np.testing.assert_allclose(function(points), exact(points), rtol=1e-12, atol=0)

@@ -25,8 +25,8 @@ def assert_same(actual, expected, scale=1):
 def make_inputs(specs, sizes, seed=0):
     """Each spec is a kind and a shape, as in "f n,3".
 
-    The kinds: f is normal, p positive, u within (-1, 1), s has NaN, infinities, zeros and ties, d is float64, h float16,
-    i is int32 within 9 of 0, k an index below 3, and b bool.
+    The kinds: f is normal, p positive, u within (-1, 1), s has NaN, infinities, zeros and ties, d is float64,
+    h float16, i is int32 within 9 of 0, k an index below 3, and b bool.
     """
     random = np.random.default_rng(seed)
     arrays = []

@@ -1,4 +1,4 @@
-"""Keras's built-in layers. Each entry is a layer with its arguments, and the specs of its inputs for `make_inputs`."""
+"""Keras's built-in layers. Each entry is a layer with its arguments, and specs for `make_inputs`."""
 
 ROWS, STEPS, IMAGES, VOLUMES = "f n,6", "f n,m,4", "f n,m,8,4", "f n,m,4,4,2"
 PICTURES, MOVIES = "p n,8,10,3", "f n,m,5,5,2"

@@ -1,4 +1,4 @@
-"""Each of Keras's layers compiles whole, with its gradients, and gives TensorFlow's results at changing sizes."""
+"""Each of Keras's layers compiles whole, with its gradients, and matches TensorFlow at changing sizes."""
 
 import keras
 import numpy as np

@@ -1,7 +1,8 @@
 """What tracing assumes of symbolic sizes, beyond what the user has stated.
 
-JAX answers `n == 1` with False, which is silently wrong for one size, and cannot tell that `table[:n]` has `n` rows.
-Both kinds of question are noted here. The first becomes a guard; the second, if tracing fails over it, a constraint.
+JAX answers `n == 1` with False, which is silently wrong for one size, and cannot tell that `table[:n]` has
+`n` rows. Both kinds of question are noted here. The first becomes a guard; the second, if tracing fails over
+it, a constraint.
 """
 
 import sys

@@ -9,7 +9,7 @@ from jax.extend.core import ClosedJaxpr, Literal
 
 from supple._adapters.partition import reached
 
-# Each with the parameter that holds what it calls. Differentiation is over by now, so its rules do not matter.
+# Each with the parameter that holds what it calls. Differentiation is over, so its rules do not matter.
 _CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",

@@ -27,7 +27,7 @@ class Signature:
     def __init__(
         self, arguments: Sequence[Argument], texts: Sequence[str | None], constraints: Sequence[str]
     ) -> None:
-        """An argument with no text keeps its sizes. Raises InputError if a text does not suit its argument."""
+        """An argument with no text keeps its sizes. Raises InputError if a text does not suit."""
         bounds = ["{} {} {}".format(*bound) for text in texts for bound in _BOUND.findall(text or "")]
         self.constraints = list(dict.fromkeys([*bounds, *constraints]))
         try:

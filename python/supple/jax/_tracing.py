@@ -53,7 +53,7 @@ def trace(
     texts: Sequence[str | None],
     stated: Sequence[str],
 ) -> Trace:
-    """With the symbols of `texts` if it can, under as many constraints as that needs. Else for these sizes alone."""
+    """With the symbols of `texts` if it can, under the constraints that needs. Else for these sizes alone."""
     constraints, obstacle = list(stated), None
     while obstacle is None:
         signature = Signature(arguments, texts, constraints)

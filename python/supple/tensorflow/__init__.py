@@ -1,4 +1,4 @@
-"""Supple inside TensorFlow: `function` for one callable or Keras model, and `enable` for the whole process."""
+"""Supple inside TensorFlow: `function` for one callable or Keras model, `enable` for the whole process."""
 
 from supple._adapters.reports import ClusterReport, Explanation, Fallback
 from supple.tensorflow._function import Function, explain, function

@@ -145,7 +145,7 @@ _latest: weakref.WeakValueDictionary[Hashable, Compiled] = weakref.WeakValueDict
 
 
 def compile_now(cluster: Cluster, forms: Sequence[Form], options: Options) -> Compiled:
-    """`tf.function` traces again for each shape. A size that differs between two traces is left open for all."""
+    """`tf.function` traces again for each shape. A size that differs between traces is left open."""
     key, own = (cluster.structure(), repr(options)), _common(forms, forms) or []
     earlier = _latest.get(key)
     common = earlier and _common(earlier.forms, own)

@@ -1,7 +1,8 @@
 """Lets code that reads `x.shape` be traced once for all sizes.
 
-In TensorFlow an open size reads as None, which is silently wrong in `table[: x.shape[1]]`. While Supple traces, the
-user's code reads it as a scalar tensor. TensorFlow's and Keras's own code still reads None, which it expects.
+In TensorFlow an open size reads as None, which is silently wrong in `table[: x.shape[1]]`. While Supple
+traces, the user's code reads it as a scalar tensor. TensorFlow's and Keras's own code still reads None, which
+it expects.
 """
 
 import sys

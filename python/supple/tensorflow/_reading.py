@@ -104,7 +104,7 @@ class Reader:
         results = [definition.ret[declared.name] for declared in definition.signature.output_arg]
         targets = sorted(definition.control_ret.values())
         live = reached(sources([*results, *targets]), lambda name: sources(definitions[name].input))
-        # The order of the definitions is the program's, which variables follow where nothing else orders them.
+        # The definitions are in the program's order, which variables follow where nothing else orders them.
         in_order = (name for name in definitions if name in live)
         for name in reached(in_order, lambda name: sources(definitions[name].input)):
             own = definitions[name]

@@ -88,7 +88,7 @@ class _Inference:
 
 class Survey(Partition[Node]):
     def __init__(self, body: Body, excluded: Mapping[Node, str], has_own_device: bool) -> None:
-        """With `has_own_device`, clusters run where the user has told Supple, and not where TensorFlow would."""
+        """With `has_own_device`, clusters run where the user has said, not where TensorFlow would."""
         super().__init__(keeps_order=False)
         self.forms: dict[Tensor, Form] = {}
         """It lacks what is no tensor of numbers, or has an unknown rank."""
@@ -129,7 +129,7 @@ class Survey(Partition[Node]):
         return Role.FREE if is_free else Role.COMPILED
 
     def _is_conditional(self, node: Node) -> bool:
-        """Whether it may not run at all, or run many times. A cluster cannot hold both such nodes and others."""
+        """Whether it may run never, or many times. A cluster cannot hold both such nodes and others."""
         depth = max((self._depths.get(operand, 0) for operand in node.operands), default=0)
         kind, sources = (
             node.op.removeprefix("Ref"),
@@ -173,9 +173,14 @@ class Survey(Partition[Node]):
         translation = self._translation
         for tensor, inferred in zip(node.outputs, self._inference.shapes_of(node), strict=True):
             name = f"n{len(self.roles)}_{tensor.position}"
-            shape = None if inferred is None else [
-                Size.symbol(f"{name}_{axis}") if size is None else size for axis, size in enumerate(inferred)
-            ]
+            shape = (
+                None
+                if inferred is None
+                else [
+                    Size.symbol(f"{name}_{axis}") if size is None else size
+                    for axis, size in enumerate(inferred)
+                ]
+            )
             if node.op in _RANDOM and isinstance(given := translation.values.get(node.inputs[0]), Value):
                 shape = translation.known.elements(given) or shape
             translation.values.pop(tensor, None)

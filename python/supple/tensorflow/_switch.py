@@ -1,7 +1,7 @@
 """Which of TensorFlow's calls Supple takes over.
 
-Every `tf.function`, and each of its gradients, ends in a call of an `AtomicFunction`. That call is redirected to
-a rewritten copy. The original stays as it was traced, so it can be differentiated, nested and saved.
+Every `tf.function`, and each of its gradients, ends in a call of an `AtomicFunction`. That call is redirected
+to a rewritten copy. The original stays as it was traced, so it can be differentiated, nested and saved.
 """
 
 import json
@@ -28,7 +28,7 @@ from supple.tensorflow._reading import Reader, is_for_xla
 from supple.tensorflow._variables import settle_variables
 from supple.tensorflow._writing import write_function
 
-# A function asks for Supple by a mark in its name, which its gradients inherit. These are the options of each.
+# A function asks for Supple by a mark in its name, which its gradients inherit. Each has its options here.
 _marks: dict[str, str] = {}
 _KEPT_ATTRS = ("experimental_ints_on_device", "shared_rendezvous")
 _everywhere: str | None = None
@@ -49,7 +49,7 @@ def _settings_of(text: str) -> fallback.Settings:
 
 
 def enable(**options: Any) -> None:
-    """From now on Supple compiles every `tf.function`, Keras's `predict` and `fit`, and the calls of sessions.
+    """From now on Supple compiles every `tf.function`, Keras's `predict` and `fit`, and sessions' calls.
 
     The options are those of `function`.
     """

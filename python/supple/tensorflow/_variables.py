@@ -1,7 +1,7 @@
 """Moves a body's accesses to variables to its ends, so that they split no cluster.
 
-A variable is then read once, before its first use, and assigned once, after its last update. Any other op that
-takes its handle comes between the two as written.
+A variable is then read once, before its first use, and assigned once, after its last update. Any other op
+that takes its handle comes between the two as written.
 """
 
 import copy

@@ -68,7 +68,7 @@ def fallback_of(node: Node, reason: str) -> Fallback:
 
 
 class Partition(partition.Partition[Node]):
-    """Views and empty tensors are free, so PyTorch makes them for the outputs, which alias as in eager mode."""
+    """Views and empty tensors are free, so PyTorch makes those of the outputs, which alias as in eager."""
 
     def __init__(self, graph: torch.fx.Graph, sources: SizeSources, excluded: Mapping[Node, str]) -> None:
         super().__init__(keeps_order=True)

@@ -1,4 +1,4 @@
-"""How each of JAX's primitives is built from `ops`. One that has no rule, or whose rule refuses, falls back."""
+"""How each of JAX's primitives is built from `ops`. With no rule, or if that refuses, it falls back."""
 
 from supple.jax._rules import control, indexing, layers, movement, pointwise, random, reductions  # noqa: F401 (they register)
 from supple.jax._rules.registry import Op, find_rule

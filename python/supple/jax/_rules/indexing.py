@@ -34,7 +34,7 @@ _COMBINERS = {
 
 
 class _Windows:
-    """They are laid out as [whole axes before..., batch..., windows along the indexed axes..., whole axes after...]."""
+    """Their axes are: the whole ones before, the batch, the indexed ones, and the whole ones after."""
 
     def __init__(self, x: Value, indices: Value, sizes: Sequence[Dim], numbers: Any) -> None:
         offsets, collapsed, started, operand_batches, index_batches = numbers

@@ -63,7 +63,9 @@ def _convolve(op: Op, x: Value, weight: Value) -> Value:
             [(taps - 1) * gap - amount for taps, gap, amount in zip(window, gaps, side, strict=True)]
             for side in (before, after)
         )
-        result = ops.transposed_conv(x, weight, groups, Windows(window, steps, gaps, cut_before, cut_after, False))
+        result = ops.transposed_conv(
+            x, weight, groups, Windows(window, steps, gaps, cut_before, cut_after, False)
+        )
     else:
         x = spread(x, [1, 1, *steps], x.like(0))
         result = ops.conv(x, weight, groups, Windows(window, strides, gaps, before, after, False))

@@ -1,4 +1,4 @@
-"""How each of TensorFlow's ops is built from `ops`. One that has no rule, or whose rule refuses, falls back."""
+"""How each of TensorFlow's ops is built from `ops`. With no rule, or if that refuses, it falls back."""
 
 from supple.tensorflow._rules import (  # noqa: F401 (they register)
     branches,

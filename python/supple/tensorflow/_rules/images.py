@@ -32,7 +32,7 @@ def _real(op: Op, size: Dim) -> Value:
 
 
 def _coordinates(op: Op, size: Dim, count: Dim) -> Value:
-    """Where each of `count` pixels lies among `size`. With half-pixel centres, it is counted from the edge."""
+    """Where each of `count` pixels lies among `size`. With half-pixel centres, counted from the edge."""
     op.graph.require_at_most(1, Size.minimum(size, count), "an image is empty")
     ends = Size.is_less(1, count) if op["align_corners"] else 0
     pixels = op.graph.iota(count).to("float32")

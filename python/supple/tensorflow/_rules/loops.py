@@ -1,7 +1,7 @@
 """Loops.
 
-TensorFlow carries everything from step to step. Here, what never changes is captured, a counter is a size, and a
-list that gains one item in each step is stacked. Only the rest is carried.
+TensorFlow carries everything from step to step. Here, what never changes is captured, a counter is a size,
+and a list that gains one item in each step is stacked. Only the rest is carried.
 """
 
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ class _Loop:
         ]
 
     def _limits(self, test: Tensor) -> list[tuple[int, Tensor, int]] | None:
-        """If the test only holds counters to limits: for each, its place, the limit, and 1 if it may equal that."""
+        """If the test only holds counters to limits: each one's place, limit, and 1 if it may equal that."""
         node, arguments = test.node, self._condition.arguments
         if node.op == "LogicalAnd":
             first, second = map(self._limits, node.inputs)

@@ -19,7 +19,7 @@ AnyFunction = TypeVar("AnyFunction", bound=Callable[..., Any])
 
 class Rule(NamedTuple):
     function: Callable[..., Any]
-    """Takes an Op and the node's inputs. Gives its output or a list of them, which are cast to their types."""
+    """Takes an Op and the node's inputs. Gives its output or a list of them, to be cast to their types."""
     takes: tuple[type, ...]
     """What an input may be besides a Value."""
 
