@@ -161,6 +161,8 @@ TABLE = np.arange(8.0, dtype=np.float32)
     ("formula", "sizes", "compilations"),
     [
         (lambda x: -x if x.shape[0] == 1 else x * 2, (3, 1, 4), 2),
+        (lambda x: -x if x.shape[0] == np.int64(1) else x * 2, (3, 1, 4), 2),
+        (lambda x: -x if x.shape[0] % 2 else x * 2, (3, 4, 5), 2),
         (lambda x: -x if x.shape != (4,) else x * 2, (4, 1, 3), 2),
         (lambda x: -x if len(x.shape) == 1 and x.shape[0] > 3 else x * 2, (2, 9, 3, 4), 2),
         (lambda x: x + jnp.asarray(TABLE)[: x.shape[0]], (8, 1, 3), 1),
@@ -175,8 +177,16 @@ def test_assumptions_about_sizes_are_checked(formula, sizes, compilations):
     assert gains.compilations <= compilations
 
 
-def test_a_function_that_needs_its_sizes_compiles_for_each():
-    compiled = jit(lambda x: sum(x[i] * i for i in range(x.shape[0])), ["n"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: sum(x[i] * i for i in range(x.shape[0])),
+        lambda x: -x if x.shape[0] in {1, 2} else x * 2,
+        lambda x: x * {(3,): 5}.get(x.shape, 1),
+    ],
+)
+def test_a_function_that_needs_its_sizes_compiles_for_each(formula):
+    compiled = jit(formula, ["n"])
     with pytest.warns(UserWarning, match="each shape compiles") as caught:
         for size in (2, 3):
             check(compiled, floats(size))

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from jax._src.export import shape_poly
@@ -17,8 +18,9 @@ from jax.errors import InconclusiveDimensionOperation
 from jax.export import is_symbolic_dim
 
 _Expression = shape_poly._DimExpr
-_is_equal, _from_operation, _is_at_least = (
+_is_equal, _hash, _from_operation, _is_at_least = (
     _Expression.__eq__,
+    _Expression.__hash__,
     _Expression._from_operation,
     shape_poly._geq_decision,
 )
@@ -35,15 +37,36 @@ class Questions:
 _questions: ContextVar[Questions | None] = ContextVar("questions", default=None)
 
 
+def _users_questions() -> Questions | None:
+    """None unless the caller's caller is the user's code, and is being traced."""
+    if (questions := _questions.get()) is None:
+        return None
+    frame: Any = sys._getframe(2)
+    frame = frame.f_back if frame.f_code.co_name == "__ne__" else frame
+    return None if frame.f_globals.get("__name__", "").startswith(("jax.", "supple.")) else questions
+
+
 def _noting_equal(size: Any, other: Any) -> bool:
     answer = bool(_is_equal(size, other))
-    if not answer and (questions := _questions.get()) and (isinstance(other, int) or is_symbolic_dim(other)):
-        frame: Any = sys._getframe(1)
-        frame = frame.f_back if frame.f_code.co_name == "__ne__" else frame
-        is_comparable = getattr(other, "scope", size.scope) is size.scope
-        if is_comparable and not frame.f_globals.get("__name__", "").startswith(("jax.", "supple.")):
+    if not answer and (questions := _users_questions()):
+        if isinstance(other, Real) and float(other).is_integer():
+            questions.nonzero.append(size - int(float(other)))
+        elif is_symbolic_dim(other) and other.scope is size.scope:
             questions.nonzero.append(size - other)
     return answer
+
+
+def _noting_truth(size: Any) -> bool:
+    if questions := _users_questions():
+        questions.nonzero.append(size)
+    return True
+
+
+def _refusing_hash(size: Any) -> int:
+    """A set or a dictionary would miss the key with no comparison."""
+    if _users_questions():
+        raise InconclusiveDimensionOperation(f"the size {size} serves as a key")
+    return int(_hash(size))
 
 
 def _noting_operation(operation: str, *operands: Any, scope: Any) -> Any:
@@ -70,6 +93,7 @@ def _noting_at_least(first: Any, second: Any, describe: Any) -> bool:
 @contextmanager
 def noting_questions() -> Iterator[Questions]:
     _Expression.__eq__, _Expression._from_operation = _noting_equal, staticmethod(_noting_operation)
+    _Expression.__bool__, _Expression.__hash__ = _noting_truth, _refusing_hash
     shape_poly._geq_decision = _noting_at_least
     token = _questions.set(questions := Questions())
     try:
