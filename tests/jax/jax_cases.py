@@ -81,6 +81,7 @@ for _name in _ACTIVATIONS.split():
     case(f"nn.{_name}", "f n,6")(with_gradient(getattr(nn, _name)))
 
 case("exact gelu", "f n,6")(with_gradient(lambda x: nn.gelu(x, approximate=False)))
+each(nn, "log1mexp logmeanexp", "p n,6")
 case("one hot", "i n")(lambda i: nn.one_hot(i, 5))
 case("masked softmax", "f n,m", "b n,m")(lambda x, mask: nn.softmax(x, where=mask))
 case("attention", "f n,m,4,8", "f n,m,2,8")(

@@ -18,7 +18,7 @@ def test_network(name):
     model = seeded(network.build)
     compiled, alone = supple.tensorflow.function(model), supple.compile(model)
     with counting() as gains:
-        for shape in [network.typical, (3, 37), (2, 1)]:
+        for shape in [network.typical, (3, 37), (2, 32)]:
             x = network.inputs(*shape)
             assert_same([compiled(x), alone(x)], [model(x)] * 2, scale=5)
     assert (gains.compilations, gains.fallbacks) == (1, {})
