@@ -20,6 +20,26 @@ bool may_carry_shape(Value value) {
          *count <= kMostSymbolicElements && constant_shape(value.shape());
 }
 
+/// Whether a size is multiplied by at least 2 to the power of `bits` in it.
+bool has_coefficient(const Dim& dim, int64_t bits) {
+  const int64_t limit = int64_t{1} << bits;
+  return std::ranges::any_of(
+      dim.terms(), [&](const Term& term) { return term.coefficient >= limit || term.coefficient <= -limit; });
+}
+
+/// A Dim does not wrap. Sizes are taken to fit in their type, but not the likes of a hash or a high power.
+bool may_wrap(ScalarOp op, const Elements& operands, const Dim& result, DType dtype) {
+  constexpr size_t kHighestDegree = 16;
+  const int64_t bits = 8 * size_of(dtype);
+  if (op == ScalarOp::Div || op == ScalarOp::Rem) {
+    const bool is_exact = op == ScalarOp::Div ? result * operands[1] == operands[0] : result == 0;
+    return !is_exact && has_coefficient(operands[0], bits / 2 - 1);
+  }
+  if (op != ScalarOp::Mul || dtype == DType::Bool) return false;
+  const auto is_high = [](const Term& term) { return term.factors.size() > kHighestDegree; };
+  return has_coefficient(result, bits - 4) || std::ranges::any_of(result.terms(), is_high);
+}
+
 /// Division that rounds toward zero, by a divisor that is known to be positive or negative.
 Dim truncating_div(const Dim& a, const Dim& b, const Facts& facts) {
   if (facts.at_most(b, -1)) return -truncating_div(a, -b, facts);
@@ -107,9 +127,11 @@ class SymbolicKernel {
       for (const int64_t constant : *constants) scalars.push_back(Scalar::of_integer(constant));
       return evaluate(op, scalars, operand, result).integer;
     }
-    // A Dim does not wrap. Sizes are taken to fit in 32 bits where the model says so, but in nothing less.
+    // Sizes are taken to fit in 32 bits where the model says so, but in nothing less.
     if (result != DType::I64 && result != DType::I32 && result != DType::Bool) throw NotSymbolic();
-    return facts_.simplify(apply_symbolic(op, values, result, facts_));
+    Dim found = facts_.simplify(apply_symbolic(op, values, result, facts_));
+    if (may_wrap(op, values, found, result)) throw NotSymbolic();
+    return found;
   }
 
   Dim value_of(const Expr& expr) {

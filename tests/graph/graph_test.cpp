@@ -231,6 +231,21 @@ TEST(SymbolicEvaluator, DivisionTruncatesAsTheKernelWould) {
   EXPECT_EQ(symbolic_value("odd = constant(i64[2]{-7, 7})\ny = div(odd, twos)"), "[-3, 3]");
 }
 
+TEST(SymbolicEvaluator, LeavesWhatMayWrapToAKernel) {
+  const std::string scaled = R"(
+    narrow = cast(shape, dtype=i32)
+    factor = constant(i32[2]{150528})
+    scaled = mul(narrow, factor)
+  )";
+  EXPECT_EQ(symbolic_value(scaled + "by = constant(i32[2]{3})\ny = div(scaled, by)"),
+            "[50176 * n, 50176 * m]");
+  EXPECT_EQ(symbolic_value(scaled + "by = constant(i32[2]{1000})\ny = rem(scaled, by)"), "unknown");
+  EXPECT_EQ(symbolic_value(scaled + "by = constant(i32[2]{4096})\ny = mul(scaled, by)"), "unknown");
+  EXPECT_EQ(
+      symbolic_value("a = mul(shape, shape)\nb = mul(a, a)\nc = mul(b, b)\nd = mul(c, c)\ny = mul(d, d)"),
+      "unknown");
+}
+
 TEST(SymbolicEvaluator, GivesUpRatherThanGuess) {
   EXPECT_EQ(symbolic_value("y = add(shape, data)"), "unknown");
   EXPECT_EQ(symbolic_value("y = div(twos, shape)"), "unknown");
