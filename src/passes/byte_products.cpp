@@ -197,7 +197,7 @@ std::unique_ptr<Graph> multiply_bytes(const Graph& graph, const Machine& machine
       machine.architecture == "aarch64" && !machine.gpu ? ScalarOp::DotSigned : ScalarOp::DotMixed;
   const std::vector<bool> constant = constant_nodes(graph);
   return rewrite(graph, [&](Graph& /*into*/, Value old, const std::vector<Value>& operands) {
-    if (!has_weight(old, constant)) return Value();
+    if (!has_weight(old, constant) || old->operands[1]->varies) return Value();
     const std::optional<Quantized> right = as_quantized(operands[1]);
     const std::optional<Quantized> left = right ? as_quantized(operands[0]) : std::nullopt;
     return left && right ? ByteProduct(old, *left, *right, term).build() : Value();
