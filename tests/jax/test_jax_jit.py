@@ -1,6 +1,8 @@
 """`supple.jax.jit`: signatures, fallback and mistakes."""
 
 import gc
+import subprocess
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -154,6 +156,10 @@ def test_effects_keep_their_order():
     assert seen == [3, 0]
 
 
+def pooled(x, padding):
+    return jax.lax.reduce_window(x, -np.inf, jax.lax.max, [3], [2], padding).clip(-9).sum()
+
+
 TABLE = np.arange(8.0, dtype=np.float32)
 
 
@@ -166,6 +172,12 @@ TABLE = np.arange(8.0, dtype=np.float32)
         (lambda x: -x if x.shape != (4,) else x * 2, (4, 1, 3), 2),
         (lambda x: -x if len(x.shape) == 1 and x.shape[0] > 3 else x * 2, (2, 9, 3, 4), 2),
         (lambda x: x + jnp.asarray(TABLE)[: x.shape[0]], (8, 1, 3), 1),
+        (lambda x: jnp.array_equal(x * 0, jnp.zeros(3)), (2, 3, 4), 2),
+        (lambda x: jnp.linspace(0, 1, x.shape[0]), (3, 1, 4), 3),
+        (lambda x: (jnp.array(x.shape[0]) * 1103515245 + 12345) % 1000, (5, 9), 1),
+        (lambda x: jax.lax.conv(x[None, None], jnp.ones((1, 1, 3)), [2], "VALID"), (7, 2, 3), 2),
+        (jax.grad(lambda x: pooled(x, "VALID")), (7, 1, 3), 3),
+        (jax.grad(lambda x: pooled(x, [(4, 4)])), (5, 6), 2),
         (lambda x: x.sum() + x, (0, 2, 3), 2),
     ],
 )
@@ -201,6 +213,64 @@ def test_nests_in_itself_and_in_jax():
     with counting() as gains:
         assert_same([jax.grad(lambda x: inner(x).sum())(floats(3))], [jnp.cos(floats(3))])
     assert (gains.compilations, gains.fallbacks) == (0, {"jit": 1})
+
+
+def test_a_nested_function_gets_arrays():
+    inner = jit(lambda x, flag: jnp.where(~flag, x, -x))
+    assert_same([jit(lambda x: inner(x, True))(floats(3))], [-floats(3)])
+    assert_same([jax.vmap(lambda x: inner(x, True))(floats(3))], [-floats(3)])
+
+
+def test_results_may_be_donated():
+    constant, x = np.ones(3, np.float32), floats(3)
+    compiled = jit(lambda x: (x, constant, *[x + 1] * 2))
+    for _ in range(2):
+        results = compiled(x)
+        constant[:] = 5
+        assert_same(
+            jax.jit(lambda *all: all, donate_argnums=range(4))(*results), [x, x * 0 + 1, x + 1, x + 1]
+        )
+
+
+def test_references_and_debugging_are_left_to_jax():
+    def update(reference):
+        reference[...] += 1
+
+    with counting() as gains:
+        jit(update)(reference := jax.new_ref(jnp.zeros(2)))
+        with jax.debug_nans(), pytest.raises(FloatingPointError):
+            jit(jnp.log)(-1.0)
+    np.testing.assert_array_equal(reference[...], [1, 1])
+    assert gains.fallbacks == {"jit": 2}
+
+
+SEVERAL_DEVICES = """
+import jax, supple.jax
+jax.config.update("jax_num_cpu_devices", 2)
+x = jax.numpy.arange(2.0)
+assert (supple.jax.jit(lambda x: x + 1)(x) + jax.device_put(x, jax.devices()[1])).tolist() == [1, 3]
+assert supple.jax.jit(lambda x: jax.pmap(lambda y: y + 1)(x) * 2)(x).tolist() == [2, 4]
+assert (supple.stats()["compilations"], supple.stats()["fallback_ops"]) == (1, {"jit": 1})
+"""
+
+
+def test_several_devices():
+    assert subprocess.run([sys.executable, "-c", SEVERAL_DEVICES], check=False).returncode == 0
+
+
+def test_details_of_primitives():
+    def bits(key):
+        with jax.threefry_partitionable(False):
+            return jax.random.bits(key, [5])
+
+    check(jit(bits, strict=True), jax.random.key(1))
+    check(jit(lambda x: jax.lax.top_k(x, 3), strict=True), jnp.float32([-np.nan, -0.0, 0.0, np.nan]))
+    product = jit(lambda x, weight: jax.lax.dot(x, weight, preferred_element_type="int32"), strict=True)
+    check(product, (floats(3, 4) * 9).astype("int8"), (floats(4, 2) * 9).astype("int8"))
+    with jax.enable_x64():
+        check(
+            jit(lambda x, at: jax.lax.dynamic_slice(x, [at], [2]), strict=True), floats(5), jnp.uint64(2**63)
+        )
 
 
 def test_threads_share_a_function_and_it_keeps_no_argument():

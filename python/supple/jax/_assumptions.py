@@ -29,7 +29,7 @@ _is_equal, _hash, _from_operation, _is_at_least = (
 @dataclass
 class Questions:
     nonzero: list[Any] = field(default_factory=list)
-    """The differences of the sizes that the user's code took as unequal."""
+    """The differences of the sizes that the traced code took as unequal."""
     open_signs: list[tuple[str, Any]] = field(default_factory=list)
     """Differences whose sign JAX could not tell, each after the text by which an error would mention it."""
 
@@ -37,18 +37,27 @@ class Questions:
 _questions: ContextVar[Questions | None] = ContextVar("questions", default=None)
 
 
-def _users_questions() -> Questions | None:
-    """None unless the caller's caller is the user's code, and is being traced."""
+# These parts of JAX are written as a user would write them, with sizes taken for numbers.
+_NUMERIC = tuple(f"jax._src.{name}." for name in ("numpy", "scipy", "nn", "image", "third_party"))
+# But for these, whose result is the same with either answer.
+_INDIFFERENT = ("_einsum", "_index_to_gather", "take_along_axis", "_broadcast_arrays", "diagonal")
+
+
+def _users_questions(also: tuple[str, ...] = ()) -> Questions | None:
+    """None unless the caller's caller is being traced, and is the user's code or in one of those packages."""
     if (questions := _questions.get()) is None:
         return None
     frame: Any = sys._getframe(2)
     frame = frame.f_back if frame.f_code.co_name == "__ne__" else frame
-    return None if frame.f_globals.get("__name__", "").startswith(("jax.", "supple.")) else questions
+    module = frame.f_globals.get("__name__", "")
+    if module.startswith(also):
+        return None if frame.f_code.co_name in _INDIFFERENT else questions
+    return None if module.startswith(("jax.", "supple.")) else questions
 
 
 def _noting_equal(size: Any, other: Any) -> bool:
     answer = bool(_is_equal(size, other))
-    if not answer and (questions := _users_questions()):
+    if not answer and (questions := _users_questions(_NUMERIC)):
         if isinstance(other, Real) and float(other).is_integer():
             questions.nonzero.append(size - int(float(other)))
         elif is_symbolic_dim(other) and other.scope is size.scope:
@@ -57,7 +66,7 @@ def _noting_equal(size: Any, other: Any) -> bool:
 
 
 def _noting_truth(size: Any) -> bool:
-    if questions := _users_questions():
+    if questions := _users_questions(_NUMERIC):
         questions.nonzero.append(size)
     return True
 

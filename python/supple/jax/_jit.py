@@ -4,7 +4,7 @@ import functools
 import inspect
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,8 +17,15 @@ from supple._adapters.compiling import KEYWORDS
 from supple._adapters.fallback import Settings, read_settings, refuse_if_strict
 from supple._adapters.reports import Explanation, Fallback, listening, report
 from supple._errors import InputError
-from supple._native import can_use
 from supple.jax._assumptions import is_tracing
+from supple.jax._devices import (
+    cuda_name,
+    device_of,
+    has_several_devices,
+    is_usable,
+    names_devices,
+    uncommitted,
+)
 from supple.jax._fallback import Numbers
 from supple.jax._program import Program
 from supple.jax._signatures import Argument, Signature, opened_texts
@@ -26,25 +33,24 @@ from supple.jax._tracing import Trace, trace
 
 _MOST_TRACES = 64
 _MOST_REMEMBERED_CALLS = 4096
+_DEBUGGING = (jax_config.disable_jit, jax_config.debug_nans, jax_config.debug_infs)
+
+
+class _LeftToJaxError(Exception):
+    """Its message says why JAX must run the whole call."""
 
 
 @dataclass
 class _Kind:
     """The calls that differ only in their sizes."""
 
-    traces: list[tuple[Trace, Program]] = field(default_factory=list)
+    traces: list[tuple[Trace, Program | None]] = field(default_factory=list)
     calls: list[Sequence[Argument]] = field(default_factory=list)
     """Those that were traced."""
 
 
 def _items(given: Any) -> tuple[Any, ...]:
     return () if given is None else (given,) if isinstance(given, int | str) else tuple(given)
-
-
-def _device_of(leaves: Iterable[Any]) -> Any:
-    """None if they lie on several."""
-    devices = {device for leaf in leaves if getattr(leaf, "committed", False) for device in leaf.devices()}
-    return None if len(devices) > 1 else next(iter(devices), None) or jax.numpy.zeros(()).device
 
 
 class Function:
@@ -68,37 +74,53 @@ class Function:
         self._static = static
         self._static_places, self._static_names = _static_parameters(function, *map(_items, static))
         self._kinds: dict[Hashable, _Kind] = {}
-        self._chosen: dict[Hashable, tuple[Trace, Program, Numbers]] = {}
+        self._chosen: dict[Hashable, tuple[Trace, Program | None, Numbers]] = {}
         self._lock = threading.RLock()
         self._has_reported: set[str] = set()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        if not trace_state_clean():
+        try:
+            if trace_state_clean():
+                return self._run(arguments, keywords)
             if not is_tracing():
-                self._report_whole("a transformation of JAX's is applied to it: apply that inside")
-            return self._function(*arguments, **keywords)
+                raise _LeftToJaxError("a transformation of JAX's is applied to it: apply that inside")
+        except _LeftToJaxError as reason:
+            self._report_whole(str(reason))
+        return self._by_jax(*arguments, **keywords)
+
+    @functools.cached_property
+    def _by_jax(self) -> Any:
+        return jax.jit(self._function, static_argnums=self._static[0], static_argnames=self._static[1])
+
+    def _run(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if any(flag.value for flag in _DEBUGGING):
+            raise _LeftToJaxError("one of JAX's flags for debugging is set")
         static, dynamic = self._split(arguments, keywords)
         leaves, tree = jax.tree.flatten(dynamic)
         avals = tuple(leaf.aval if isinstance(leaf, jax.Array) else jax.typeof(leaf) for leaf in leaves)
         places = {leaf.sharding for leaf in leaves if isinstance(leaf, jax.Array)}
         context = static, tree, jax_config.trace_context(), frozenset(places)
         if (chosen := self._chosen.get((context, avals))) is None:
-            if (device := _device_of(leaves)) is None or not _is_usable(device):
-                self._report_whole("its arrays lie on several devices, or on one that Supple cannot use")
-                return jax.jit(
-                    self._function, static_argnums=self._static[0], static_argnames=self._static[1]
-                )(*arguments, **keywords)
+            if not all(isinstance(aval, jax.core.ShapedArray) for aval in avals):
+                raise _LeftToJaxError("an argument is a reference")
+            if (device := device_of(leaves)) is None or not is_usable(device):
+                raise _LeftToJaxError("its arrays lie on several devices, or on one that Supple cannot use")
             with self._lock:
                 chosen = self._choose((static, tree, context[2], device), dynamic, avals)
                 if len(self._chosen) >= _MOST_REMEMBERED_CALLS:
                     self._chosen.clear()
                 self._chosen[context, avals] = chosen
         traced, program, numbers = chosen
+        if program is None:
+            raise _LeftToJaxError("it places arrays on devices")
         given = [
             leaf if isinstance(leaf, jax.Array) else np.asarray(leaf, aval.dtype)
             for leaf, aval in zip(leaves, avals, strict=True)
         ]
-        return jax.tree.unflatten(traced.result_tree, program(numbers, given))
+        results = program(numbers, given)
+        if has_several_devices() and not any(getattr(leaf, "committed", False) for leaf in leaves):
+            results = list(map(uncommitted, results))
+        return jax.tree.unflatten(traced.result_tree, results)
 
     def __get__(self, instance: object, _owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -159,7 +181,7 @@ class Function:
 
     def _choose(
         self, context: tuple[Any, ...], dynamic: Any, avals: Sequence[Any]
-    ) -> tuple[Trace, Program, Numbers]:
+    ) -> tuple[Trace, Program | None, Numbers]:
         arguments = self._described(dynamic, avals)
         kind = self._kinds.setdefault(
             (context, tuple((one.dtype, one.weak_type, one.ndim) for one in avals)), _Kind()
@@ -182,8 +204,9 @@ class Function:
             )
         settings = self._settings
         if device.platform != "cpu":
-            settings = replace(settings, options=replace(settings.options, device=_cuda_name(device)))
-        program = Program(traced.jaxpr, traced.signature.symbols, settings, device)
+            settings = replace(settings, options=replace(settings.options, device=cuda_name(device)))
+        is_placed = has_several_devices() and names_devices(traced.jaxpr)
+        program = None if is_placed else Program(traced.jaxpr, traced.signature.symbols, settings, device)
         kind.traces = [*kind.traces[-_MOST_TRACES:], (traced, program)]
         return traced, program, traced.numbers_for(arguments) or ()
 
@@ -197,14 +220,6 @@ class Function:
             )
 
         return flat
-
-
-def _cuda_name(device: Any) -> bytes:
-    return f"cuda:{device.local_hardware_id}".encode()
-
-
-def _is_usable(device: Any) -> bool:
-    return device.platform == "cpu" or (str(device).startswith("cuda") and can_use(_cuda_name(device)))
 
 
 def _static_parameters(

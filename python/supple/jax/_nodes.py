@@ -1,11 +1,11 @@
 """A jaxpr as one list of nodes, with its calls inlined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from jax.extend import source_info_util
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Literal, jaxprs_in_params
 
 from supple._adapters.partition import reached
 
@@ -85,6 +85,14 @@ class Body:
                 outputs = node.outputs = [Slot(variable.aval, node) for variable in equation.outvars]
             slots |= zip(equation.outvars, outputs, strict=True)
         return list(map(read, jaxpr.outvars))
+
+
+def equations_in(jaxpr: Any) -> Iterator[Any]:
+    """At any depth."""
+    for equation in _opened(jaxpr)[0].eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations_in(inner)
 
 
 def _opened(jaxpr: Any) -> tuple[Any, Sequence[Any]]:

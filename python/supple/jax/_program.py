@@ -131,14 +131,21 @@ class Program:
     def __init__(self, jaxpr: Any, symbols: Sequence[str], settings: Settings, device: Any) -> None:
         self._body, self._symbols, self._settings, self._device = Body(jaxpr), symbols, settings, device
         self._steps = with_fallback(self._attempt, settings.strict, "JAX")
+        results = self._body.results
+        first = {slot: place for place, slot in reversed(list(enumerate(results)))}
+        self._shared = [slot.node is None or first[slot] != place for place, slot in enumerate(results)]
+        self._constants = {slot: _copy(slot.constant, slot) for slot in results if slot.constant is not None}
 
     def __call__(self, numbers: Numbers, arguments: Sequence[Any]) -> list[Any]:
         """`numbers` has the symbols in the order in which they were given."""
         values = dict(zip(self._body.arguments, arguments, strict=True))
         for step in self._steps:
             step(values, numbers)
+        values |= self._constants
+        # A result may be donated, so it shares its memory with nothing.
         return [
-            values[slot] if slot.node else _own(value_in(values, slot), slot) for slot in self._body.results
+            _copy(values[slot], slot) if is_shared else values[slot]
+            for slot, is_shared in zip(self._body.results, self._shared, strict=True)
         ]
 
     def _partition(self, excluded: Mapping[Node, str]) -> Partition[Node]:
@@ -179,10 +186,11 @@ class Program:
         return steps
 
 
-def _own(value: Any, slot: Slot) -> Any:
-    """An argument or a constant as a result."""
-    if isinstance(value, jax.Array) or slot.aval.dtype == jax.dtypes.float0:
+def _copy(value: Any, slot: Slot) -> Any:
+    if slot.aval.dtype == jax.dtypes.float0:
         return value
+    if isinstance(value, jax.Array):
+        return value.copy()
     return (
         jnp.asarray(np.asarray(value).item())
         if slot.aval.weak_type and not slot.aval.shape

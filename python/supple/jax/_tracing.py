@@ -9,10 +9,12 @@ import jax
 from supple._errors import InputError
 from supple.jax._assumptions import noting_questions
 from supple.jax._fallback import Numbers
+from supple.jax._nodes import equations_in
 from supple.jax._signatures import Argument, Signature
 from supple.jax._sizes import evaluate
 
 _MOST_CONSTRAINTS = 16
+_WINDOWED = ("conv_general_dilated", "select_and_scatter_add", "select_and_gather_add")
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Trace:
     jaxpr: Any
     result_tree: Any
     nonzero: Sequence[Any] = ()
-    """The differences of the sizes that it took as unequal."""
+    """The differences of the sizes that it took as unequal, and the counts of windows."""
     obstacle: Exception | None = None
     """Why it has fixed sizes, if the function allows no others."""
 
@@ -46,6 +48,13 @@ def _make_jaxpr(function: Callable[..., Any], avals: Sequence[Any], signature: S
     return jaxpr, jax.tree.structure(results)
 
 
+def _window_counts(jaxpr: Any) -> list[Any]:
+    """Where no window fits, JAX has an empty array and Supple an error. So such a call is traced apart."""
+    windowed = (one for one in equations_in(jaxpr) if one.primitive.name in _WINDOWED)
+    sizes = (size for one in windowed for atom in (*one.invars, *one.outvars) for size in atom.aval.shape)
+    return list(filter(jax.export.is_symbolic_dim, sizes))
+
+
 def trace(
     function: Callable[..., Any],
     avals: Sequence[Any],
@@ -63,7 +72,7 @@ def trace(
             break
         try:
             with noting_questions() as questions:
-                traced = Trace(signature, *_make_jaxpr(function, avals, signature), questions.nonzero)
+                jaxpr, tree = _make_jaxpr(function, avals, signature)
         except Exception as error:  # The last attempt raises again whatever has nothing to do with symbols.
             causes = [difference for text, difference in questions.open_signs if text in str(error)]
             found = {f"{one} {'>= 0' if evaluate(one, values) >= 0 else '<= -1'}" for one in causes}
@@ -71,6 +80,7 @@ def trace(
                 obstacle = error.with_traceback(None)
             constraints += sorted(found - set(constraints))
         else:
+            traced = Trace(signature, jaxpr, tree, list({*questions.nonzero, *_window_counts(jaxpr)}))
             if traced.numbers_for(arguments) is not None:
                 return traced
             break

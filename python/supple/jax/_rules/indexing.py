@@ -20,7 +20,7 @@ from supple._adapters.building import (
     where,
 )
 from supple._native import Value, ops
-from supple.jax._rules.movement import clamped_start
+from supple.jax._rules.movement import as_index, clamped_start
 from supple.jax._rules.registry import Op, rule
 
 _COMBINERS = {
@@ -53,7 +53,7 @@ class _Windows:
                 subscript = positions(graph, shape, index_batches[operand_batches.index(axis)])
             else:
                 start = ops.unsqueeze(
-                    item(indices, started.index(axis), -1).to("int64"), range(len(batch), len(shape))
+                    as_index(item(indices, started.index(axis), -1)), range(len(batch), len(shape))
                 )
                 room = x.shape[axis] - sizes[axis]
                 self.is_inside = apply("and", self.is_inside, is_within(start, room + 1))

@@ -94,6 +94,15 @@ def _selected(op: Op, x: Value) -> Value:
     refuse_if(name not in ("ge", "le") or not is_float(x.dtype), "it selects neither a maximum nor a minimum")
     refuse_if(set(op["base_dilation"] or []) - {1}, "it spreads its operand")
     gaps, (before, after) = op["window_dilation"] or [1] * x.rank, op.padding()
+    sides = zip(op["window_dimensions"], op["padding"], strict=True)
+    refuse_if(
+        any(
+            isinstance(one, int) and isinstance(taps, int) and one >= taps
+            for taps, ends in sides
+            for one in ends
+        ),
+        "a window may lie wholly in the padding",
+    )
     windows = Windows(op.sizes("window_dimensions"), op["window_strides"], gaps, before, after, False)
     return ops.squeeze(
         ops.max_pool_positions(ops.unsqueeze(x if name == "ge" else -x, [0, 1]), windows), [0, 1]

@@ -81,11 +81,16 @@ def _pad(op: Op, x: Value, fill: Value) -> Value:
     return ops.pad(spread(x, [gap + 1 for gap in gaps], fill), before, after, fill)
 
 
+def as_index(x: Value) -> Value:
+    """In int64. One that is too great for that stays too great."""
+    return (apply("min", x, x.like(2**62)) if x.dtype == "uint64" else x).to("int64")
+
+
 def clamped_start(op: Op, start: Value, size: Dim, count: Dim) -> Dim:
     """So that `count` elements from it lie within `size`."""
     if op.graph.is_equal(size, count):
         return 0
-    return op.graph.simplify(Size.maximum(Size.minimum(op.size(start), size - count), 0))
+    return op.graph.simplify(Size.maximum(Size.minimum(op.size(as_index(start)), size - count), 0))
 
 
 @rule("dynamic_slice")

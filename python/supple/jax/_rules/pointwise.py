@@ -52,7 +52,7 @@ def _count(truths: Value) -> Value:
     return ops.squeeze(ops.reduce("add", truths.to("int32"), [-1]), [-1])
 
 
-def _in_total_order(x: Value) -> Value:
+def in_total_order(x: Value) -> Value:
     """Integers that are ordered as the floats are, with -0 below 0 and each NaN beyond an infinity."""
     if not is_float(x.dtype):
         return x
@@ -65,7 +65,7 @@ def _in_total_order(x: Value) -> Value:
 
 
 def _totally(comparison: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda a, b: comparison(_in_total_order(a), _in_total_order(b))
+    return lambda a, b: comparison(in_total_order(a), in_total_order(b))
 
 
 def _on_truths(name: str, usual: str) -> Callable[[Value, Value], Value]:

@@ -26,7 +26,9 @@ def _counters(op: Op) -> list[Value]:
 
 def _as_defined(op: Op, operands: Sequence[Value], definition: Callable[..., Any]) -> list[Value]:
     specs = [jax.ShapeDtypeStruct(*layout_of(slot.aval)[::-1]) for slot in op.node.inputs]
-    return op.translation.run(jax.make_jaxpr(definition)(*specs), operands)
+    with op.node.equation.ctx.manager:
+        jaxpr = jax.make_jaxpr(definition)(*specs)
+    return op.translation.run(jaxpr, operands)
 
 
 @rule("random_seed")

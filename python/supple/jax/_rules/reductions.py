@@ -6,6 +6,7 @@ from supple._adapters.building import apply, refuse_if
 from supple._adapters.formulas import bits_in
 from supple._native import Value, ops
 from supple.jax._nodes import Body
+from supple.jax._rules.pointwise import in_total_order
 from supple.jax._rules.registry import Op, rule
 
 _COMBINERS = {"sum": "add", "prod": "mul", "and": "min", "or": "max"}
@@ -77,5 +78,5 @@ def _sort(op: Op, *given: Value) -> list[Value]:
 @rule("top_k")
 def _top(op: Op, x: Value) -> list[Value]:
     axis = (-1 if op["axis"] is None else op["axis"]) % x.rank
-    order = ops.sorted_positions(x, axis, op.shape[axis], True)
+    order = ops.sorted_positions(in_total_order(x), axis, op.shape[axis], True)
     return [ops.gather_elements(x, order, axis), order]
