@@ -4,6 +4,7 @@ import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import pytest
 import supple
@@ -74,6 +75,31 @@ def test_reads_and_writes_keep_their_order():
     compiled = function(update)
     for x in (tf.constant([1.0, 5.0, 2.0]), tf.constant([-1.0, 0.5, 2.0])):
         assert_same([*compiled(variables[0], x), variables[0]], [*update(variables[1], x), variables[1]])
+
+
+def test_one_variable_behind_two_handles():
+    first, second = tf.Variable(1.0), tf.Variable(1.0)
+    compiled = function(lambda given: given.assign_add(1.0) + first.assign_add(10.0))
+    outer = tf.function(compiled)
+    for given, expected in [(second, 11), (first, 22)]:
+        outer(given)
+        assert first.numpy() == expected
+
+
+def test_python_and_locks_find_variables_up_to_date():
+    v, section = tf.Variable(1.0), tf.CriticalSection()
+
+    def update():
+        with tf.control_dependencies([v.assign(v + 1)]):
+            seen = tf.py_function(lambda: v.assign(v * 10) / 10, [], tf.float32)
+        with tf.control_dependencies([seen]):
+            return seen, v + 0
+
+    assert_same(function(update)(), [np.float32(2), np.float32(20)])
+    count = function(lambda _: section.execute(lambda: v.assign(v + 1)))
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(count, [None] * 1500))
+    assert v.numpy() == 1520
 
 
 def test_a_failed_call_changes_no_variable():
@@ -201,12 +227,46 @@ def by_size(x):
     return x
 
 
+def by_arithmetic(x):
+    rows = tf.reshape(x, [x.shape[0] * x.shape[1] // 2, -1]) * tf.cast(len(x) > 2, x.dtype)
+    return rows, tf.range(9)[: keras.ops.shape(x)[0]] + tf.range(9)[: int(x.shape[0])]
+
+
+def by_methods(x):
+    return tf.reduce_sum(tf.range(9)[: x.shape.as_list()[0]]) + tf.reduce_sum(tf.range(9)[: x.get_shape()[0]])
+
+
+def by_compatibility(x):
+    return -x if x.shape.is_compatible_with([1, 2]) else x
+
+
+def by_steps(x):
+    rows = []
+    for place in range(len(x)):
+        rows.append(x[place] * 2)
+    if x.shape[0] > 4:
+        rows.append(x[0])
+    return tf.add_n(rows)
+
+
 @pytest.mark.parametrize(
     ("formula", "compilations"),
     [
         (lambda x: tf.constant(TABLE)[: x.shape[0]] * tf.reduce_sum(x), 1),
         (lambda x: tf.reshape(x, [*x.shape[:-1], 1, x.shape.as_list()[-1]]), 1),
-        (by_size, 1),
+        (by_arithmetic, 1),
+        (lambda x: tf.zeros([tf.shape(x)[0] ** 2]) + tf.cast(tf.shape(x)[0] ** tf.shape(x)[1], "float32"), 1),
+        (lambda x: (tf.size(x) * 1103515245 + 12345) % 1000, 1),
+        (lambda x: x[-4::-1], 1),
+        (by_methods, 1),
+        (by_compatibility, 3),
+        (lambda x: x * len(f"{x.shape[0]}"), 3),
+        (by_size, 3),
+        (by_steps, 3),
+        (lambda x: tf.concat([x] * x.shape[0], 0), 3),
+        (lambda x: x * (x.shape[0] / 2) / 2 ** (x.shape[0] + 40), 3),
+        (lambda x: tf.reduce_sum(x[: x.shape.dims[0].value - 1]), 3),
+        (lambda x: x * tf.squeeze(x).shape.rank, 3),
         (lambda x: x * x.shape[-1] ** -0.5, 1),
         (lambda x: x * (x.shape == (1, 2)), 3),
         (lambda x: x / float(np.prod(x.shape)), 3),
@@ -218,6 +278,48 @@ def test_code_that_reads_shapes(formula, compilations):
         for rows in (3, 1, 6):
             check(compiled, formula, floats(rows, 2))
     assert 1 <= gains.compilations <= compilations
+
+
+def test_a_product_of_sizes_does_not_wrap():
+    compiled = function(lambda x: tf.cast(x.shape[0] * x.shape[0], "float32"))
+    assert compiled(tf.zeros(3)) == 9
+    with pytest.raises(tf.errors.InvalidArgumentError, match="does not fit in int32"):
+        compiled(tf.zeros(70000))
+
+
+def test_what_is_built_in_the_first_call_has_real_sizes():
+    model, made = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(3)]), []
+
+    def forward(x):
+        if not made:
+            made.append(tf.Variable(tf.ones([x.shape[-1], 2])))
+        return model(x @ made[0])
+
+    compiled = function(forward)
+    with counting() as gains:
+        for rows in (4, 2):
+            check(compiled, forward, floats(rows, 5, 3))
+    assert gains.compilations == 1
+
+
+def test_sizes_that_must_be_fixed_come_from_the_call():
+    def formula(x, kernel, indices):
+        with tf.GradientTape() as tape:
+            tape.watch(kernel)
+            y = tf.nn.conv2d(x, kernel, 1, "SAME")
+        return tf.gather_nd(tape.gradient(y, kernel), indices)
+
+    compiled = function(formula, strict=True)
+    with counting() as gains:
+        for side in (4, 6):
+            check(compiled, formula, floats(2, side, 5, 2), floats(3, 3, 2, 4), tf.constant([[1, 2]] * side))
+    assert (gains.compilations, gains.fallbacks) == (1, {})
+
+
+def test_a_weight_of_bytes():
+    weight, x = tf.Variable(tf.cast(floats(6, 5) * 9, "int8")), tf.cast(floats(4, 6) * 9, "int8")
+    product = lambda x: tf.matmul(x, weight, output_type=tf.int32)  # noqa: E731
+    check(function(product, strict=True), product, x)
 
 
 def test_arguments_of_every_kind():
@@ -309,5 +411,6 @@ def test_mistakes():
     with pytest.raises(supple.InputError, match="takes a callable"):
         function("model")
     compiled = function(lambda x, y: x @ y)
+    compiled(floats(2, 3), floats(3, 2))
     with pytest.raises(tf.errors.InvalidArgumentError, match="MatMul"):
         compiled(floats(2, 3), floats(4, 2))

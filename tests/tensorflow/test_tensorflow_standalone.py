@@ -12,7 +12,7 @@ from keras import layers
 @pytest.fixture(scope="module")
 def model():
     tokens, extra = keras.Input([None], dtype="int32", name="tokens"), keras.Input([2], name="extra")
-    hidden = layers.Dropout(0.5)(layers.LSTM(5)(layers.Embedding(3, 4)(tokens)))
+    hidden = layers.Dropout(0.5)(layers.LSTM(5, dropout=0.1)(layers.Embedding(3, 4)(tokens)))
     hidden = layers.BatchNormalization()(layers.Concatenate()([hidden, extra]))
     return keras.Model(
         [tokens, extra], [layers.Dense(3, name="scores")(hidden), layers.Dense(1, name="bias")(hidden)]

@@ -97,6 +97,13 @@ def _fits(shapes: _Shapes, tensors: Sequence[Any]) -> bool:
     )
 
 
+def _results_agree(first: Any, second: Any) -> bool:
+    return len(first.outputs) == len(second.outputs) and all(
+        one.dtype == other.dtype and one.shape.is_compatible_with(other.shape)
+        for one, other in zip(first.outputs, second.outputs, strict=True)
+    )
+
+
 @dataclass(frozen=True)
 class _Trace:
     shapes: _Shapes
@@ -106,16 +113,20 @@ class _Trace:
 class Function:
     """From `supple.tensorflow.function`."""
 
+    autograph_info__ = None  # With this attribute, AutoGraph calls it as it is.
+
     def __init__(
         self,
         function: Callable[..., Any],
         options: str,
         signature: Any = None,
         declared: _Shapes | None = None,
+        is_built: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`declared` has the shapes to try first."""
+        """`declared` has the shapes to try first. `is_built` tells that a trace will make no weights."""
         functools.update_wrapper(self, function, updated=())
         self._function, self._options, self._declared = function, options, declared
+        self._is_built = is_built
         self._signed = None if signature is None else marked(function, options, signature)
         self._traces: dict[Hashable, list[_Trace]] = {}
         self._lock = threading.RLock()
@@ -157,20 +168,24 @@ class Function:
             return _Trace(shapes, marked(traced, self._options).get_concrete_function(*specs))
 
         *wider, exact = _openings(tensors)
+        # What the function builds on its first call must come from real sizes.
+        fixed = None if self._is_built() else attempt(exact)
         for shapes in [self._declared] if self._declared and _fits(self._declared, tensors) else wider:
             try:
                 with open_sizes():
-                    return attempt(shapes)
-            except Exception:  # The last attempt raises again whatever has nothing to do with open sizes.
+                    opened = attempt(shapes)
+            except Exception:  # The exact attempt raises whatever has nothing to do with open sizes.
                 continue
-        return attempt(exact)
+            if fixed is None or _results_agree(opened.concrete, fixed.concrete):
+                return opened
+        return fixed or attempt(exact)
 
 
 def function(f: Any = None, /, *, input_signature: Any = None, **options: Any) -> Any:
     """Compiles a callable or a Keras model, once for all sizes. It serves as a decorator too.
 
     Args:
-        f: What `tf.function` takes, a `tf.function`, or a Keras model or layer.
+        f: A callable that `tf.function` takes, a `tf.function`, or a Keras model or layer.
         input_signature: As for `tf.function`. By default, every size that the code allows is left open.
         **options: `strict=True` forbids fallback. `device`, `threads`, `winograd` and `cublas` are as for
             `supple.compile`.
@@ -183,7 +198,7 @@ def function(f: Any = None, /, *, input_signature: Any = None, **options: Any) -
     from supple.tensorflow._keras import KerasModel, is_layer  # It builds on this module.
 
     if is_layer(f):
-        return KerasModel(f, text, input_signature)
+        return KerasModel(f.__wrapped__ if type(f) is KerasModel else f, text, input_signature)
     signature = getattr(f, "input_signature", None) if input_signature is None else input_signature
     is_traced = isinstance(f, tf.types.experimental.PolymorphicFunction) and type(f).__name__ == "Function"
     return Function(f.python_function if is_traced else f, text, signature)

@@ -5,6 +5,7 @@ graph's `GraphDef`, so what a program saves does not need Supple.
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,16 +86,17 @@ def _run(session: Any, handle: Any, targets: list[Any], fetches: list[Any], feed
     return [by_name[one.name] for one in known[key].fetches]
 
 
+def _remove(items: Any, is_unwanted: Callable[[Any], bool]) -> None:
+    for place in reversed([place for place, one in enumerate(items) if is_unwanted(one)]):
+        del items[place]
+
+
 def _graph_def(graph: Any, *arguments: Any, **keywords: Any) -> Any:
     definition, version = _whole_graph_def(graph, *arguments, **keywords)
     added = getattr(graph, "_supple_functions", None)
     if added is not None:
-        for items, is_added in [
-            (definition.node, lambda node: node.name.startswith(f"{PREFIX}/")),
-            (definition.library.function, lambda function: function.signature.name in added),
-        ]:
-            for place in reversed([place for place, one in enumerate(items) if is_added(one)]):
-                del items[place]
+        _remove(definition.node, lambda node: node.name.startswith(f"{PREFIX}/"))
+        _remove(definition.library.function, lambda function: function.signature.name in added)
     return definition, version
 
 

@@ -11,7 +11,7 @@ from tensorflow.python.util import nest
 
 from supple import _native
 from supple._adapters.fallback import refuse_fallbacks
-from supple._adapters.partition import Role
+from supple._adapters.partition import Role, reached
 from supple._engine import engine_of
 from supple._errors import Error, InputError, ModelError, UnsupportedError
 from supple._forks import compiling
@@ -19,12 +19,12 @@ from supple._model import Model
 from supple._names import encode, quote
 from supple._options import Options
 from supple.tensorflow._keras import declared_inputs, is_layer
-from supple.tensorflow._nodes import Body, partial_shape
+from supple.tensorflow._nodes import Body, bypass, partial_shape
 from supple.tensorflow._planning import fallback_of
 from supple.tensorflow._survey import Survey
 from supple.tensorflow._switch import read_function
 from supple.tensorflow._translation import Translation, is_numeric
-from supple.tensorflow._variables import take_value
+from supple.tensorflow._variables import ASSIGN, take_value
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,15 @@ def _fixed(shape: list[Any]) -> list[int | None]:
     return [size if isinstance(size, int) else None for size in shape]
 
 
+def _drop_unseen_updates(body: Body) -> None:
+    """Of variables that no output depends on, as the seed of a recurrent layer's dropout is in inference."""
+    live = reached([one.node for one in body.results], lambda node: [one.node for one in node.inputs])
+    unseen = {node for node in body.targets if node.op == ASSIGN and node.inputs[0].node not in live}
+    body.targets = [node for node in body.targets if node not in unseen]
+    body.nodes = [node for node in body.nodes if node not in unseen]
+    bypass(body)
+
+
 def _freeze(body: Body, captured: list[Any]) -> dict[Any, Any]:
     """The value of each argument that is a variable or a constant."""
     values = {}
@@ -133,6 +142,7 @@ def compile_standalone(given: Any, options: Options) -> Model:
     concrete, captured = traced.concrete, traced.concrete.captured_inputs
     tensors = concrete.inputs[: len(concrete.inputs) - len(captured)]
     body = read_function(concrete.function_def, [*tensors, *captured])
+    _drop_unseen_updates(body)
     constants = _freeze(body, captured)
     specs = [
         one

@@ -25,7 +25,7 @@ from supple.tensorflow import _sessions
 from supple.tensorflow._nodes import Body, partial_shape
 from supple.tensorflow._planning import plan_of
 from supple.tensorflow._reading import Reader, is_for_xla
-from supple.tensorflow._variables import settle_variables
+from supple.tensorflow._variables import only_reads, settle_variables
 from supple.tensorflow._writing import write_function
 
 # A function asks for Supple by a mark in its name, which its gradients inherit. Each has its options here.
@@ -104,21 +104,29 @@ def _mark_of(function: Any) -> str | None:
     return mark
 
 
+def _report_whole(function: Any, options: str, reason: str) -> None:
+    fallbacks = [Fallback("PartitionedCall", reason, function.cached_definition.signature.name)]
+    fallback.refuse_if_strict(_settings_of(options), "TensorFlow", fallbacks)
+    if reason not in (reported := vars(function).setdefault("_supple_reported", set())):
+        reported.add(reason)
+        report([], fallbacks)
+
+
 def _rewritten(function: Any, options: str, arguments: Sequence[Any]) -> Any:
     definition = function.cached_definition
     if len(arguments) != len(definition.signature.input_arg):
         return None
     if is_for_xla(definition.attr):
-        fallbacks = [Fallback("PartitionedCall", "it has jit_compile=True", definition.signature.name)]
-        fallback.refuse_if_strict(_settings_of(options), "TensorFlow", fallbacks)
-        return report([], fallbacks)
+        _report_whole(function, options, "it has jit_compile=True")
+        return None
     body = read_function(definition, arguments)
+    handles = [] if only_reads(body) else [at for at, one in enumerate(arguments) if one.dtype == tf.resource]
     plan = plan_of(body, _settings_of(options))
     if plan.is_idle:
         return None
     attrs = {name: value for name, value in definition.attr.items() if name in _KEPT_ATTRS}
     rewritten = write_function(body, plan, attrs, function.function_type)
-    rewritten._supple_plan = plan
+    rewritten._supple_plan, rewritten._supple_handles = plan, handles
     return rewritten
 
 
@@ -131,7 +139,11 @@ def _call(function: Any, *arguments: Any) -> Any:
         with _lock:
             if options not in copies:
                 copies[options] = _rewritten(function, options, arguments)
-    return _call_as_traced(copies[options] or function, *arguments)
+    copy = copies[options]
+    if copy and len({id(arguments[at]) for at in copy._supple_handles}) < len(copy._supple_handles):
+        _report_whole(function, options, "it changes variables, and two of them are the same")
+        copy = None
+    return _call_as_traced(copy or function, *arguments)
 
 
 AtomicFunction.call_flat = _call

@@ -1,7 +1,7 @@
 """Moves a body's accesses to variables to its ends, so that they split no cluster.
 
 A variable is then read once, before its first use, and assigned once, after its last update. Any other op
-that takes its handle comes between the two as written.
+that takes its handle comes between the two as written, and so do Python's code and locks.
 """
 
 import copy
@@ -19,6 +19,7 @@ _UPDATES = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
 _STOP_COPIES = "DisableCopyOnRead"
 _READS = (READ, "VariableShape", _STOP_COPIES)
 _ROW_UPDATES = tuple(f"ResourceScatter{form}{how}" for form in ("", "Nd") for how in ("Update", "Add", "Sub"))
+_BARRIERS = ("EagerPyFunc", "PyFunc", "MutexLock", "ConsumeMutexLock")
 ACCESSES = (
     *_READS,
     ASSIGN,
@@ -145,6 +146,11 @@ class _Forwarding:
         # An update of a counter that nothing here reads stays atomic.
         elif node.op in (ASSIGN, *_UPDATES) and _identity(node.inputs[0]) in self._read:
             self._update(variables[0], node)
+        elif any(
+            one.op in _BARRIERS for one in (node, *(one for body in node.bodies for one in body.walk()))
+        ):
+            for variable in self._variables.values():
+                self._release(variable, node)
         elif node.op != _STOP_COPIES:
             for place, variable in zip(places, variables, strict=True):
                 self._hand_over(variable, node, place)
@@ -175,7 +181,11 @@ class _Forwarding:
     def _hand_over(self, variable: _Variable, node: Node, place: int) -> None:
         if node.bodies and (dtype := _read_type(node, place)) is not None:
             _pass_value(node, place, self._value(variable, node, dtype))
-            return
+        else:
+            self._release(variable, node)
+
+    def _release(self, variable: _Variable, node: Node) -> None:
+        """So that the node finds the variable as the program has left it, and may change it."""
         self._flush(variable)
         node.controls = [*node.controls, *variable.accesses]
         variable.value, variable.accesses = None, [node]
@@ -208,6 +218,10 @@ def settle_variables(body: Body) -> None:
         _read_before_gathers(body)
         _Forwarding(body)
         bypass(body)
+
+
+def only_reads(body: Body) -> bool:
+    return all(node.op in _READS for node, _ in _takers(body))
 
 
 def steady_reads(body: Body) -> set[Node]:

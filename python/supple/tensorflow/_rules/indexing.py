@@ -53,8 +53,8 @@ def _gather(op: Op, x: Value, given: Value, given_axis: Value | None = None) -> 
 
 
 def _subscripts(op: Op, indices: Value, shape: list[Dim]) -> list[Value]:
-    count = indices.shape[-1]
-    refuse_if(not isinstance(count, int) or count == 0, "it has no fixed number of subscripts")
+    (count,) = op.fixed(indices.shape[-1:])
+    refuse_if(count == 0, "it has no subscripts")
     if count > len(shape):
         raise ModelError(f"it has {count} subscripts for a tensor of rank {len(shape)}")
     return [op.indices(item(indices, axis, -1), shape[axis]) for axis in range(count)]

@@ -102,7 +102,8 @@ def _convolve_back_to_input(op: Op, sizes: Value, weight: Value, gradient: Value
 
 @rule("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter")
 def _convolve_back_to_filter(op: Op, x: Value, sizes: Value, gradient: Value) -> Value:
-    return adjoint(lambda weight: _convolve(op, x, weight), op.integers(sizes), widen(gradient))
+    shape = op.integers(sizes) if (known := op.known(sizes)) is None else op.fixed(known)
+    return adjoint(lambda weight: _convolve(op, x, weight), shape, widen(gradient))
 
 
 def _pooling(op: Op, x: Value, settings: Sequence[Value]) -> tuple[_Sliding, Windows]:

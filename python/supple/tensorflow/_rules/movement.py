@@ -89,6 +89,8 @@ def _strided_slice(op: Op, x: Value, *bounds: Value) -> Value:
             descends = Size.is_less(step, 0)
             start = -descends if has("begin", place) else start
             end = x.shape[axis] - descends * (2 * x.shape[axis] + 1) if has("end", place) else end
+            # In ONNX, a descent from before the first element would begin at that.
+            end = op.graph.simplify(end * (1 - descends * Size.is_less(start + x.shape[axis], 0)))
             x, axis = ops.slice(x, axis, start, end, step), axis + 1
     return x
 

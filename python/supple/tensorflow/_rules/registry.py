@@ -88,6 +88,12 @@ class Op:
             self.graph.require_at_most(0, size, "a size is negative")
         return sizes
 
+    def fixed(self, sizes: Sequence[Dim]) -> list[int]:
+        """Sizes that decide the form of the code."""
+        if not all(isinstance(size, int) for size in sizes):
+            raise UndecidedError("only a call can tell a size that must be fixed", sizes)
+        return [size for size in sizes if isinstance(size, int)]
+
     def integers(self, x: Value) -> list[int]:
         """The elements of a tensor that decides a rank or an axis."""
         elements = self.known(x)
